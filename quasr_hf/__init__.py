@@ -1,0 +1,25 @@
+"""Fine-tune Whisper on imperfect transcripts, weighting each utterance by how far it can be trusted."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Resolved on first use, so that importing the package loads no torch.
+_HOMES = {
+    "QuasrError": "errors",
+    "load_audio": "audio",
+    "Orthography": "text",
+    "transcript_stability": "text",
+    "add_scores": "dataset.scoring",
+    "add_weights": "dataset.weights",
+    "SampleLossCallback": "training.callback",
+    "WeightedSeq2SeqTrainer": "training.trainer",
+}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

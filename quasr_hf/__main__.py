@@ -1,0 +1,3 @@
+from quasr_hf.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,48 @@
+"""The `quasr` command. Each subcommand's module parses its own arguments and calls the library."""
+
+import argparse
+import logging
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from quasr_hf import __version__
+from quasr_hf.errors import QuasrError
+
+# Only the chosen command's module is imported, which keeps `--help` and `inspect` quick.
+COMMANDS = {
+    "inspect": "show what a build would take from a file, folder or zip",
+    "build": "turn recordings and transcripts into a scored dataset",
+    "train": "fine-tune Whisper with QuaSR weights and report WER and CER",
+    "evaluate": "measure a run's WER and CER on a dataset",
+    "push": "upload a dataset or a run to the Hugging Face Hub, privately by default",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(
+        prog="quasr", description="Fine-tune Whisper on imperfectly transcribed recordings."
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    command = parser.parse_args(arguments[:1]).command
+
+    _show_log()
+    try:
+        import_module(f"{__name__}.{command}").main(arguments[1:])
+    except (QuasrError, OSError) as error:
+        print(f"quasr {command}: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print(f"quasr {command}: interrupted", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _show_log() -> None:
+    log = logging.getLogger("quasr_hf")
+    log.handlers = [logging.StreamHandler()]
+    log.setLevel(logging.INFO)

@@ -1,0 +1,1 @@
+"""From the files of an archive or project to utterances. Loads no torch."""

@@ -1,0 +1,1 @@
+"""Dataset folders: building, opening, scoring and weighting them."""

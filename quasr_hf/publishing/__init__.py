@@ -1,0 +1,1 @@
+"""Sharing datasets and runs."""

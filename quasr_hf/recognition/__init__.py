@@ -1,0 +1,1 @@
+"""Decoding speech and measuring the errors."""

@@ -1,0 +1,1 @@
+"""The weighted trainer, and one run from dataset to run folder."""
