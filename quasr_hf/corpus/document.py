@@ -22,6 +22,11 @@ class Segment:
 class Tier:
     name: str
     segments: tuple[Segment, ...]
+    transcribes: bool | None = None  # None where the format does not say whether this is a transcription
+    type_name: str = ""  # ELAN's tier type
+    parent: str = ""  # the name of the tier that gives this one its times
+    language: str = ""  # the language code that the file gives this tier
+    joined: bool = False  # typed word by word, and joined here into one segment for each parent
 
 
 @dataclass(frozen=True)
