@@ -1,0 +1,157 @@
+"""The dataset card. Its front matter is also what makes the folder open with `datasets.load_dataset`."""
+
+import html
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from hashlib import sha256
+from typing import Any
+
+import yaml
+from datasets import DatasetDict
+
+from quasr_hf.corpus.access import strictest
+from quasr_hf.corpus.utterance import SPEAKER_JOINER
+from quasr_hf.dataset.record import Description
+
+DESCRIPTION_KEY = "quasr"
+
+_COLUMNS = {
+    "id": "unique across corpora, and unchanged as the corpus grows or is corrected",
+    "language": "language code",
+    "speaker": "who speaks, where the source says",
+    "item": "the archive item",
+    "access": "open, conditions, unknown or closed",
+    "source_file": "the transcript's path within the source",
+    "tier": "the tier that the text is from",
+    "recording": "the audio file's name, without folder or extension",
+    "start": "seconds into that file",
+    "end": "seconds into that file",
+    "duration": "seconds",
+    "overlap": "share of the segment during which another speaker's tier is annotated",
+    "audio": "16 kHz mono FLAC, as undecoded `bytes`",
+    "raw_text": "the transcript as typed",
+    "text": "the training target: NFC, with non-speech notes removed",
+    "q_raw": "acoustic quality: estimated STOI",
+    "t_raw": "transcript regularity, from 0 to 1",
+    "a_word": "mean confidence of the force-aligned words",
+    "a_ctc": "1 - CER between the transcript and what the aligner heard",
+    "a_raw": "mean of `a_word` and `a_ctc`",
+    "q_score": "rank of `q_raw` within the language's train split, in (0, 1]",
+    "t_score": "rank of `t_raw`, likewise",
+    "a_score": "mean of the ranks of `a_word` and `a_ctc`",
+    "q_scorer": "the scorer that gave Q",
+    "a_scorer": "the scorer that gave A",
+    "a_note": "why an utterance could not be aligned",
+    "trust": "calibrated probability that the transcript matches the audio",
+}
+_SEAL = "<!-- Written by quasr_hf. A build replaces this file unless it has been edited. {} -->\n"
+
+
+def render_card(description: Description, splits: DatasetDict) -> str:
+    """README.md for a dataset: a function of these two alone, so that it can be made again for the Hub."""
+    languages = sorted({code for split in splits.values() for code in split.unique("language")})
+    front_matter = {
+        "pretty_name": description.name,
+        "task_categories": ["automatic-speech-recognition"],
+        "language": [code for code in languages if re.fullmatch("[a-z]{2,3}", code) and code != "und"],
+        "tags": ["quasr", *["synthetic"] * description.synthetic],
+        **loading_instructions(description),
+        DESCRIPTION_KEY: _shareable(description),
+    }
+    sections = [
+        f"---\n{yaml.safe_dump(front_matter, sort_keys=False, allow_unicode=True)}---",
+        f"# {_plain(description.name)}",
+        "**Synthetic.** The speech is machine-made, and results on it say nothing about a real language."
+        * description.synthetic,
+        _plain(description.about),
+        "Transcribed speech, built with quasr_hf. Open it with `datasets.load_dataset`, and read a row's "
+        'samples with `quasr_hf.load_audio(row)` or `soundfile.read(io.BytesIO(row["audio"]["bytes"]))`.',
+        "## Contents",
+        _table(("Language", "Split", "Utterances", "Hours", "Speakers"), _contents(splits)),
+        f"Splits not given by the source are made by {description.split_by}, with seed {description.seed}.",
+        "## Scores",
+        _scorers(description),
+        "## Access and sources",
+        *_access(description, splits),
+        "## Columns",
+        _table(
+            ("Column", "Meaning"), [(f"`{c}`", _COLUMNS.get(c, "")) for c in splits["train"].column_names]
+        ),
+    ]
+    body = "\n\n".join(filter(None, sections)) + "\n\n"
+    return body + _seal(body)
+
+
+def loading_instructions(description: Description) -> dict[str, Any]:
+    """`datasets` keys its cache on the config entry, so a hash there keeps it from serving old rows."""
+    data_files = [{"split": split, "path": list(paths)} for split, paths in description.data_files.items()]
+    config = {"config_name": "default", "description": f"sha256 {description.content_hash}"}
+    return {"configs": [config | {"data_files": data_files}]}
+
+
+def is_generated(card: str) -> bool:
+    """True for a card exactly as it was rendered, which can be replaced without losing anyone's words."""
+    body = card[: card.rfind("<!--")]
+    return card == body + _seal(body)
+
+
+def _seal(body: str) -> str:
+    return _SEAL.format(sha256(body.encode()).hexdigest()[:16])
+
+
+def _shareable(description: Description) -> dict[str, Any]:
+    """The lists in corpus.yaml can name what was left out, and the `access` column has their effect."""
+    content = description.as_json()
+    content["access"] |= {"closed": [], "allow_closed": []}
+    return content
+
+
+def _contents(splits: DatasetDict) -> Iterator[Sequence[str]]:
+    for name, split in splits.items():
+        counts: Counter[str] = Counter()
+        seconds: dict[str, float] = defaultdict(float)
+        speakers = defaultdict(set)
+        rows = split.select_columns(["language", "duration", "speaker"]).to_dict()
+        for language, duration, speaker in zip(
+            rows["language"], rows["duration"], rows["speaker"], strict=True
+        ):
+            counts[language] += 1
+            seconds[language] += duration
+            speakers[language].update(filter(None, speaker.split(SPEAKER_JOINER)))
+        for code in sorted(counts):
+            hours = f"{seconds[code] / 3600:.2f}"
+            yield _plain(code), name, f"{counts[code]:,}", hours, str(len(speakers[code]) or "not given")
+
+
+def _scorers(description: Description) -> str:
+    if not description.scorers:
+        return "This dataset was built without scores."
+    used = "; ".join(f"{role}: {_plain(name)}" for role, name in description.scorers.items())
+    return f"The scores follow QuaSR (arXiv 2607.03658) and belong to this train split. Scorers: {used}."
+
+
+def _access(description: Description, splits: DatasetDict) -> Iterator[str]:
+    levels = {level for split in splits.values() for level in split.unique("access")}
+    stated = description.access
+    yield f"The strictest access level among the rows is **{strictest(levels)}**."
+    yield (
+        f"Licence: {_plain(stated.licence)}"
+        if stated.licence
+        else "No licence is stated, so none is granted."
+    )
+    yield f"Rights: {_plain(stated.rights)}" * bool(stated.rights)
+    yield f"Cite as: {_plain(stated.citation)}" * bool(stated.citation)
+    if description.items:
+        keys = ("id", "title", "access", "conditions", "citation")
+        rows = ([_plain(item[key]) for key in keys] for item in description.items)
+        yield _table(("Item", "Title", "Access", "Conditions", "Citation"), rows)
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
+
+
+def _plain(text: str) -> str:
+    """Text from a corpus stays text: it opens no tag, link or table cell."""
+    return re.sub(r"([\\`*\[\]|#])", r"\\\1", html.escape(" ".join(text.split()), quote=False))
