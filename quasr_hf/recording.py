@@ -30,6 +30,7 @@ MEDIA_SUFFIXES = AUDIO_SUFFIXES + VIDEO_SUFFIXES
 # Playlists are left out: under a media file's name, one could make FFmpeg read other files.
 _FFMPEG_FORMATS = "mov,matroska,avi,mpeg,mpegts,mxf,asf,ogg,aac,amr,mp3,wav,w64,flac,aiff,caf,au,nistsphere"
 _MP3_RUN_UP_S = 0.5  # an MP3 frame borrows bits from earlier ones, so the first after a seek decode wrongly
+_UNKNOWN_FRAMES = 2**62  # libsndfile reports more than this of a streamed FLAC or a cut-off Ogg
 _CANCELLED_POWER = 0.1
 _STREAMED_WAV_BYTES = 0x7FFF0000  # recorders write a size like this when they do not know it yet
 
@@ -81,7 +82,8 @@ def open_recording(path: Path, scratch: Path | None = None) -> Iterator[Recordin
         try:
             sound = stack.enter_context(soundfile.SoundFile(path))
             promised_s = _promised_s(path, sound)
-            readable = sound.format != "MP3" or promised_s is not None or not _stops_early(path)
+            stops_early = sound.format == "MP3" and promised_s is None and _stops_early(path)
+            readable = sound.frames < _UNKNOWN_FRAMES and not stops_early
         except soundfile.LibsndfileError:
             readable = False
         if not readable:

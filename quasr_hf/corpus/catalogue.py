@@ -33,6 +33,7 @@ class Item:
     conditions: str = ""  # in the archive's words
     access: str = ""  # one of access.LEVELS, or empty where no catalogue speaks
     is_collection: bool = False
+    covers_subfolders: bool = True  # not so for an XML record that lies outside a folder named for its item
 
 
 def is_catalogue(path: Path) -> bool:
@@ -72,18 +73,22 @@ class Catalogue:
         root = self._source.root
         inside = len(path.relative_to(root).parts) if path.is_relative_to(root) else 1
         folders = list(path.parents)[: inside + (0 if self._source.archive else 2)]
-        nearby = [self._records_in(folder) for folder in folders]
+        nearby = [(folder, self._records_in(folder)) for folder in folders]
         parts = folded(path.stem).split("-")
         named = [r for n in range(len(parts), 0, -1) for r in self._by_id.get("-".join(parts[:n]), ())]
         yield from named
         has_item = any(not record.is_collection for record in named)
-        for records in nearby:
+        for folder, records in nearby:
             yield from (record for record in records if record.is_collection)
-            items = [record for record in records if not record.is_collection]
-            if len({item.id for item in items}) == 1 and not has_item:
+            items = [
+                record
+                for record in records
+                if not record.is_collection and (folder == path.parent or record.covers_subfolders)
+            ]
+            if items and not has_item:
                 has_item = True
-                # A file named for another item is bound by its folder's terms, but is not that item.
-                foreign = item_in_name(path.name) not in ("", items[0].id)
+                # A file that may be of another item is bound by its folder's terms, but is not that item.
+                foreign = len({item.id for item in items} | {item_in_name(path.name) or items[0].id}) > 1
                 yield from (replace(item, is_collection=foreign) for item in items)
 
     def _records_in(self, folder: Path) -> list[Item]:
@@ -112,7 +117,8 @@ def _read_record(path: Path) -> Item:
     public: dict[str, Any] = {
         n: " ".join(_EMAIL.sub("(address removed)", t).split()) for n, t in texts.items()
     }
-    return replace(record, **public)
+    in_own_folder = f"-{folded(record.id)}".endswith(f"-{folded(path.parent.name)}")
+    return replace(record, covers_subfolders=in_own_folder or not is_xml, **public)
 
 
 def _level(conditions: str, private: object, is_collection: bool) -> str:

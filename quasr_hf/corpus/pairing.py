@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
+from typing import TypeVar
 from urllib.parse import unquote
 
 from quasr_hf.corpus.catalogue import item_in_name
@@ -16,6 +17,7 @@ from quasr_hf.corpus.source import Source, is_medium
 from quasr_hf.recording import MEDIA_SUFFIXES, VIDEO_SUFFIXES
 
 BY_LINK, BY_NAME, BY_PATH = "by its link", "by its base name", "by its path"
+_Key = TypeVar("_Key")
 _ADVICE = 'Name its recording under "pair" in corpus.yaml.'
 
 
@@ -47,6 +49,10 @@ class Media:
         return _index((base_name(path), path) for path in self._source.files if is_medium(path))
 
     @cached_property
+    def _by_place(self) -> dict[tuple[Path, str], list[Path]]:
+        return _index(((path.parent, name), path) for name, paths in self.by_name.items() for path in paths)
+
+    @cached_property
     def _namesakes(self) -> dict[str, list[Path]]:
         return _index((own_name(path), path) for path in self._source.files if not is_medium(path))
 
@@ -72,7 +78,11 @@ class Media:
             audio, link = min(
                 found, key=lambda f: (_is_video(f[0]), _is_video(f[0]) != _is_video(_as_path(f[1].link)))
             )
-            return Pairing(audio, BY_LINK, link.offset_s)
+            name = own_name(transcript)
+            is_odd = by_name and name != base_name(audio) and (transcript.parent, name) in self._by_place
+            return Pairing(
+                audio, BY_LINK + " (though another recording bears its name)" * is_odd, link.offset_s
+            )
 
         stale = f" (its link to {wanted} is stale)" if links else ""
         if by_name and (audio := self._nearest(transcript, own_name(transcript))):
@@ -85,6 +95,10 @@ class Media:
         several = any(len(self.by_name.get(name, ())) > 1 for name in names)
         problem = "no one recording is clearly its own" if several else "no recording matches"
         return Pairing(None, f"{problem} (looked for {wanted or transcript.stem}). {_ADVICE}")
+
+    def pair_sidecar(self, text_file: Path) -> Pairing:
+        audio = self._nearest(text_file, own_name(text_file))
+        return Pairing(audio, BY_NAME if audio else f"no one recording is named {text_file.stem}")
 
     def pair_rows(self, table: Path, clips: Collection[str]) -> dict[str, Pairing]:
         """The file for each path in a table. A stale path is found by name, if no other row could mean it."""
@@ -119,12 +133,14 @@ class Media:
         if exact and _is_video(exact) and link.offset_s:
             return exact  # a sound file of the same name may start elsewhere
         if exact and (not path.is_absolute() or exact.is_relative_to(self._source.root)):
-            twins = [twin for twin in self.by_name.get(base_name(exact), []) if twin.parent == exact.parent]
+            twins = self._by_place.get((exact.parent, base_name(exact)), [])
             return min([exact, *twins], key=_format_rank)
         return self._nearest(transcript, base_name(PurePosixPath(unquote(path.name)))) or exact
 
     def _nearest(self, transcript: Path, name: str) -> Path | None:
         """The closest recording of this name in the tree, unless another transcript is closer to it."""
+        if beside := self._by_place.get((transcript.parent, name)):
+            return min(beside, key=_format_rank)
         candidates = self.by_name.get(name, [])
         rivals = self._rivals(transcript, name)
         closest = max((_closeness(transcript, audio) for audio in candidates), default=(0, False, 0))
@@ -165,7 +181,7 @@ class Media:
         return None
 
 
-def _index(pairs: Iterable[tuple[str, Path]]) -> dict[str, list[Path]]:
+def _index(pairs: Iterable[tuple[_Key, Path]]) -> dict[_Key, list[Path]]:
     index = defaultdict(list)
     for name, path in pairs:
         index[name].append(path)

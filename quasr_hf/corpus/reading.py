@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from os.path import splitext
 from pathlib import Path
 
 from quasr_hf.corpus.access import names_of
@@ -18,8 +17,10 @@ from quasr_hf.corpus.selection import Place, first_rule, matches_name
 from quasr_hf.corpus.settings import CorpusSettings
 from quasr_hf.corpus.source import Source
 from quasr_hf.corpus.tiers import TierChoiceError, choose_tiers
-from quasr_hf.corpus.transcripts import Transcript
+from quasr_hf.corpus.transcripts import SIDECAR, Transcript
 from quasr_hf.corpus.utterance import UNDETERMINED, Reason, Skip, Utterance, short_hash
+
+_UNNAMED_TIERS = ("transcriber", "subtitles", "table", SIDECAR)
 
 
 @dataclass(frozen=True)
@@ -43,11 +44,19 @@ class Corpus:
     reports: list[FileReport] = field(default_factory=list)
     unclear: list[str] = field(default_factory=list)  # why no tier could be chosen, for files that matter
     places: set[Place] = field(default_factory=set)  # without times: what a rule could name
+    labelled_by_row: list[int] = field(default_factory=list)  # utterances whose table gives their language
+
+    def relabel(self, language: str) -> None:
+        """The user's code replaces that of the tables, unless their rows are in several languages."""
+        if len({self.utterances[index].language for index in self.labelled_by_row}) == 1:
+            for index in self.labelled_by_row:
+                self.utterances[index] = replace(self.utterances[index], language=language)
 
 
 def tiers_to_take(transcript: Transcript, patterns: Sequence[str]) -> list[Tier]:
+    """Patterns are for formats in which people name tiers, so that one setting serves a mixed folder."""
     document = transcript.document
-    if document.holds_clips and len(document.tiers) <= 1:
+    if document.format in _UNNAMED_TIERS and len(document.tiers) <= 1:
         return list(document.tiers)
     return choose_tiers(document, transcript.name, patterns)
 
@@ -82,7 +91,6 @@ class SourceReader:
 
         rows = [(tier, segment, speaker) for tier in tiers for segment, speaker in _with_speakers(tier)]
         overlaps = _overlaps(rows, self._other_speakers(transcript, tiers))
-        rows_differ = len({segment.language for _, segment, _ in rows} - {""}) > 1
         for (tier, segment, speaker), overlap in zip(rows, overlaps, strict=True):
             pairing, item = pairings[segment.audio], items[segment.audio]
             if transcript.unreleased and _recording_key(pairing.audio) in self._transcribed:
@@ -91,16 +99,18 @@ class SourceReader:
                 transcript.name, item.id, pairing.audio, tier.name, speaker, segment.start, segment.end
             )
             self._note(place)
-            stated = segment.language if rows_differ or not self._settings.language else ""
-            language = stated or self._settings.language or document.language or UNDETERMINED
+            language = segment.language or self._settings.language or document.language or UNDETERMINED
             result = self._utterance(transcript, segment, place, pairing, item, language, overlap)
             if isinstance(result, Utterance):
+                if result.language == segment.language:
+                    self._corpus.labelled_by_row.append(len(self._corpus.utterances))
                 self._corpus.utterances.append(result)
                 self._corpus.items.setdefault(item.id, item)
             else:
+                reason, detail = result
                 recording = pairing.audio.stem if pairing.audio else Path(segment.audio).stem
                 at = (tier.name, segment.start, segment.end, recording)
-                self._corpus.skips.append(Skip(transcript.name, *result, *at, segment.text))
+                self._corpus.skips.append(Skip(transcript.name, reason, detail, *at, segment.text))
 
     def _pair(self, transcript: Transcript) -> dict[str, Pairing]:
         """The recording for each value of `Segment.audio`, where "" stands for the file's own."""
@@ -119,6 +129,8 @@ class SourceReader:
             chosen = next((v for k, v in self._settings.pair.items() if matches_name([k], names)), None)
             if chosen:
                 pairings[clip] = self._media.pair_named(path, links, chosen)
+            elif document.format == SIDECAR:
+                pairings[clip] = self._media.pair_sidecar(path)
             else:
                 pairings[clip] = self._media.pair(path, links, item, by_name=is_only)
         return pairings
@@ -269,7 +281,8 @@ def annotated_segments(
 
 
 def _recording_key(audio: Path | None) -> str:
-    return splitext(audio)[0] if audio else ""  # noqa: PTH122 (a Path for each row of a table is slow)
+    """The same for a recording's WAV and its MP3."""
+    return str(audio).removesuffix(audio.suffix) if audio else ""
 
 
 def _fault(segment: Segment, document: Document) -> tuple[Reason, str] | None:

@@ -48,6 +48,8 @@ def read_corpus(
                 else:
                     corpus.skips.append(found)
                     corpus.places.add(Place(found.file))
+        if settings.language:
+            corpus.relabel(settings.language)
         yield corpus, sources
 
 

@@ -33,34 +33,59 @@ class Placement(NamedTuple):
     audio_key: str
     start: float
     end: float
+    text: str  # a hash of it
 
 
 def utterance_id(utterance: Utterance) -> str:
     return f"{re.sub(r'[^A-Za-z0-9_-]+', '_', utterance.language)}-{utterance.key}"
 
 
+def placement_of(clip: Clip, split: str) -> Placement:
+    return Placement(split, clip.utterance.audio_key, clip.start, clip.end, short_hash(clip.utterance.text))
+
+
 def inherit_keys(clips: Sequence[Clip], earlier: Mapping[str, Placement]) -> list[Clip]:
-    """Give a clip the key of a vanished one that held mostly the same audio.
+    """Give each clip the key of the earlier utterance that it is, judging by audio, text and its own key.
 
-    Moving a boundary, or renaming a tier or a file, can change an annotation's own key.
+    An annotation's own key is not enough: moving a boundary or renaming a tier can change it, and a tool
+    that renumbers annotations can hand it to a neighbour.
     """
-    present = {clip.utterance.key for clip in clips}
-    vanished: dict[str, dict[str, Placement]] = defaultdict(dict)
-    for key, placement in earlier.items():
-        if key not in present:
-            vanished[placement.audio_key][key] = placement
 
-    def inherit(clip: Clip) -> Clip:
-        candidates = vanished[clip.utterance.audio_key]
-        if clip.utterance.key in earlier or not candidates:
-            return clip
-        key = max(candidates, key=lambda key: _agreement(clip, candidates[key]))
-        if _agreement(clip, candidates[key]) < 0.5:
-            return clip
-        del candidates[key]
-        return clip._replace(utterance=replace(clip.utterance, key=key))
+    def likeness(clip: Clip, key: str) -> tuple[int, float]:
+        agreement = _agreement(clip, earlier[key])
+        signs = (
+            key == clip.utterance.key,
+            agreement >= 0.5,
+            earlier[key].text == short_hash(clip.utterance.text),
+        )
+        return sum(signs), agreement
 
-    return [inherit(clip) for clip in clips]
+    own = [clip.utterance.key for clip in clips]
+    keys = {i: key for i, key in enumerate(own) if key in earlier and likeness(clips[i], key)[0] == 3}
+    taken = set(keys.values())
+    by_recording = defaultdict(list)
+    for key in earlier.keys() - taken:
+        by_recording[earlier[key].audio_key].append(key)
+    candidates = [
+        (likeness(clip, key), index, key)
+        for index, clip in enumerate(clips)
+        if index not in keys
+        for key in (own[index], *by_recording[clip.utterance.audio_key])
+        if key in earlier and (key == own[index] or _agreement(clip, earlier[key]) >= 0.5)
+    ]
+    for _, index, key in sorted(candidates, reverse=True):
+        if index not in keys and key not in taken:
+            keys[index] = key
+            taken.add(key)
+    for index, key in enumerate(own):
+        if index not in keys:
+            while key in earlier:  # another clip has inherited it
+                key = short_hash(key)
+            keys[index] = key
+    return [
+        clip if keys[i] == own[i] else clip._replace(utterance=replace(clip.utterance, key=keys[i]))
+        for i, clip in enumerate(clips)
+    ]
 
 
 def find_leaks(clips: Sequence[Clip]) -> set[int]:
@@ -96,8 +121,8 @@ def assign_splits(clips: Sequence[Clip], unit: str, seed: int, earlier: Mapping[
 
     for language, sizes in sorted(by_language.items()):
         carved = [split for split in (TEST, VALIDATION) if (language, split) not in given]
-        if len(carved) == 1:
-            log.info("No %s rows were given for %s, so that split is carved from train.", carved[0], language)
+        if carved:
+            log.info("Carving %s from train, as none is given (%s).", " and ".join(carved), language)
         if unit != "utterance" and len(sizes) <= len(carved):
             raise QuasrError(
                 f"Splitting by {unit} needs at least {len(carved) + 1} {unit}s that share no audio, "
@@ -184,5 +209,8 @@ def _sharing_audio(clips: Sequence[Clip]) -> Iterator[tuple[int, int]]:
 
 
 def _agreement(clip: Clip, placement: Placement) -> float:
+    """The share of their joint time that both cover."""
+    if clip.utterance.audio_key != placement.audio_key:
+        return 0
     shared = min(clip.end, placement.end) - max(clip.start, placement.start)
     return shared / (max(clip.end, placement.end) - min(clip.start, placement.start))

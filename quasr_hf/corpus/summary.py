@@ -9,6 +9,7 @@ from quasr_hf.corpus.cleaning import Cleaner, bracket_kind
 from quasr_hf.corpus.pairing import BY_LINK, BY_NAME, BY_PATH, Pairing, base_name
 from quasr_hf.corpus.reading import Corpus, FileReport
 from quasr_hf.corpus.source import Source, is_medium
+from quasr_hf.corpus.transcripts import SIDECAR
 from quasr_hf.corpus.utterance import Reason, Skip, count_reasons
 
 _LISTED = 20
@@ -20,7 +21,7 @@ def describe(corpus: Corpus, source: Source, cleaner: Cleaner) -> str:
     sections = {
         "Transcripts": list(_transcripts(corpus.reports, source)),
         "Items": [
-            f"{item.id}: {', '.join(item.languages) or 'no language given'}; access {item.access or 'unknown'}"
+            f"{item.id}: language {', '.join(item.languages) or 'unknown'}; access {item.access or 'unknown'}"
             for item in corpus.items.values()
             if item.id
         ],
@@ -66,10 +67,10 @@ def shortened(lines: Sequence[str]) -> list[str]:
 
 
 def _transcripts(reports: Sequence[FileReport], source: Source) -> Iterator[str]:
-    sidecars = [report for report in reports if report.format == "text"]
+    sidecars = [report for report in reports if report.format == SIDECAR]
     if len(sidecars) > _LISTED:
         yield f"{len(sidecars):,} text files, each for one clip"
-        reports = [report for report in reports if report.format != "text"]
+        reports = [report for report in reports if report.format != SIDECAR]
     for report in reports:
         yield f"{report.name} ({report.format})"
         for tier in report.taken:

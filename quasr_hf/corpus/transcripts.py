@@ -10,7 +10,6 @@ from quasr_hf.corpus.document import Document, Segment, Tier
 from quasr_hf.corpus.formats import format_of, read_document
 from quasr_hf.corpus.formats.decoding import read_text
 from quasr_hf.corpus.pairing import Media, own_name
-from quasr_hf.corpus.selection import matches_name
 from quasr_hf.corpus.settings import CorpusSettings
 from quasr_hf.corpus.source import Source, is_medium, may_hold_text
 from quasr_hf.corpus.utterance import TEST, TRAIN, VALIDATION, Reason, Skip
@@ -59,11 +58,12 @@ def find_transcripts(source: Source, media: Media, settings: CorpusSettings) -> 
     if source.only:
         if is_medium(source.only):
             raise QuasrError(f"{source.only.name} is a recording. Give its transcript, or their folder.")
-        is_sidecar = _format(source.only, media, settings) == SIDECAR
+        is_sidecar = not format_of(source.only, columns=settings.columns) and _is_sidecar(source.only, media)
         yield Transcript(source.only, source.name_of(source.only), _read(source.only, is_sidecar, settings))
         return
 
-    formats = {}
+    formats: dict[Path, str] = {}
+    plain = []
     for path in source.files:
         name = source.name_of(path)
         if not may_hold_text(path) or is_catalogue(path) or path.name == SKIPPED_FILE:
@@ -72,12 +72,21 @@ def find_transcripts(source: Source, media: Media, settings: CorpusSettings) -> 
             yield Skip(name, Reason.EXCLUDED, str(rule))
         elif path in source.damaged:
             yield Skip(name, Reason.UNREADABLE_FILE, source.damaged[path])
-        elif format_name := _format(path, media, settings):
+        elif format_name := format_of(path, columns=settings.columns):
             formats[path] = format_name
+        else:
+            plain.append(path)
+    # Among sidecars, a text file with no recording is one whose clip is missing.
+    kinds = {(path.parent, path.suffix) for path in plain if _is_sidecar(path, media)}
+    formats |= {path: SIDECAR for path in plain if (path.parent, path.suffix) in kinds}
 
     unreleased = _common_voice_leftovers(list(formats))
     splits = _splits_by_name(source, formats)
-    for path in sorted(formats, key=lambda path: (FORMAT_ORDER.index(formats[path]), path in unreleased)):
+    # By stem, so that a file comes before its copies ("story - Copy") and is the one that is kept.
+    order = sorted(
+        formats, key=lambda p: (FORMAT_ORDER.index(formats[p]), p in unreleased, p.parent.parts, p.stem)
+    )
+    for path in order:
         name = source.name_of(path)
         if path in unreleased and path.name not in _COMMON_VOICE_CLIP_LISTS:
             continue
@@ -91,12 +100,8 @@ def find_transcripts(source: Source, media: Media, settings: CorpusSettings) -> 
             yield Transcript(path, name, document, splits.get(path, ""), path in unreleased)
 
 
-def _format(path: Path, media: Media, settings: CorpusSettings) -> str | None:
-    format_name = format_of(path, columns=settings.columns)
-    if format_name is None and path.suffix.lower() in _SIDECAR_SUFFIXES:
-        paired = own_name(path) in media.by_name or matches_name(settings.pair, [path.name])
-        return SIDECAR if paired else None
-    return format_name
+def _is_sidecar(path: Path, media: Media) -> bool:
+    return path.suffix.lower() in _SIDECAR_SUFFIXES and own_name(path) in media.by_name
 
 
 def _read(path: Path, is_sidecar: bool, settings: CorpusSettings) -> Document:

@@ -67,9 +67,12 @@ def stage(folder: Path, options: BuildOptions) -> Iterator[StagedBuild]:
             earlier = {}
         builder = CorpusBuilder(sources, settings, staging, earlier, last.salt if last else None)
         splits = builder.staged_splits()
-        description = _describe(settings.name or folder.resolve().name, settings, builder.corpus)
         record = BuildRecord(
-            description, options.as_memory(written, folder), builder.salt or "", builder.placements
+            description=_describe(settings.name or folder.resolve().name, settings, builder.corpus),
+            command=options.as_memory(written, folder),
+            exclusions=[str(rule) for rule in settings.exclude],
+            salt=builder.salt or "",
+            placements=builder.placements,
         )
         yield StagedBuild(folder, staging, splits, options, record, builder.corpus.skips)
 

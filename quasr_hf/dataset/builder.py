@@ -3,6 +3,7 @@
 import io
 import logging
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from hashlib import sha256
@@ -16,11 +17,19 @@ from datasets.builder import Key
 from tqdm.auto import tqdm
 
 from quasr_hf.audio import SAMPLE_RATE
-from quasr_hf.corpus.cutting import cut_utterances
+from quasr_hf.corpus.cutting import Cut, cut_utterances
 from quasr_hf.corpus.reading import Corpus
 from quasr_hf.corpus.settings import CorpusSettings
 from quasr_hf.corpus.sources import read_corpus, require_usable
-from quasr_hf.corpus.splits import Clip, Placement, assign_splits, find_leaks, inherit_keys, utterance_id
+from quasr_hf.corpus.splits import (
+    Clip,
+    Placement,
+    assign_splits,
+    find_leaks,
+    inherit_keys,
+    placement_of,
+    utterance_id,
+)
 from quasr_hf.corpus.summary import notable_pairings, notable_skips, shortened
 from quasr_hf.corpus.utterance import (
     SPLITS,
@@ -103,9 +112,7 @@ class CorpusBuilder(datasets.ArrowBasedBuilder):
         members: dict[str, list[Clip]] = {split: [] for split in SPLITS}
         for clip, split in zip(clips, splits, strict=True):
             members[split].append(clip)
-            self.placements[clip.utterance.key] = Placement(
-                split, clip.utterance.audio_key, clip.start, clip.end
-            )
+            self.placements[clip.utterance.key] = placement_of(clip, split)
         return [datasets.SplitGenerator(s, {"clips": tuple(rows)}) for s, rows in members.items() if rows]
 
     def _generate_tables(self, clips: Sequence[Clip]) -> Iterator[tuple[Key, pa.Table]]:
@@ -115,8 +122,10 @@ class CorpusBuilder(datasets.ArrowBasedBuilder):
                 yield Key(0, first), pa.Table.from_pylist(rows, FEATURES.arrow_schema)
 
     def staged_splits(self) -> datasets.DatasetDict:
+        """Prepare the splits, and open them from the disk."""
         try:
-            self.download_and_prepare()
+            with without_progress_bars():
+                self.download_and_prepare()
         except datasets.exceptions.DatasetGenerationError as error:
             raise error.__cause__ or error from None  # such as a full disk
         self._spool.unlink()
@@ -139,7 +148,7 @@ class CorpusBuilder(datasets.ArrowBasedBuilder):
                 self.corpus.skips.append(utterance.skipped(Reason.LONG_TEXT, f"{tokens} tokens"))
         return fitting
 
-    def _spooled(self, cut: Any, spool: BinaryIO) -> Clip | None:
+    def _spooled(self, cut: Cut | Skip, spool: BinaryIO) -> Clip | None:
         if isinstance(cut, Skip):
             self.corpus.skips.append(cut)
             return None
@@ -190,6 +199,18 @@ class CorpusBuilder(datasets.ArrowBasedBuilder):
             f"Nothing in {source} is left to train on. Skipped: {count_reasons(skips)}. "
             f"For example, {example.file}: {example.detail or example.reason}"
         )
+
+
+@contextmanager
+def without_progress_bars() -> Iterator[None]:
+    """Hide those of `datasets`, for steps that only copy rows."""
+    were_shown = not datasets.are_progress_bars_disabled()
+    datasets.disable_progress_bars()
+    try:
+        yield
+    finally:
+        if were_shown:
+            datasets.enable_progress_bars()
 
 
 def _count_tokens(text: str) -> int:

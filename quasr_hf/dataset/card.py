@@ -111,7 +111,7 @@ def _contents(splits: DatasetDict) -> Iterator[Sequence[str]]:
     for name, split in splits.items():
         counts: Counter[str] = Counter()
         seconds: dict[str, float] = defaultdict(float)
-        speakers = defaultdict(set)
+        speakers: dict[str, set[str]] = defaultdict(set)
         rows = split.select_columns(["language", "duration", "speaker"]).to_dict()
         for language, duration, speaker in zip(
             rows["language"], rows["duration"], rows["speaker"], strict=True

@@ -11,11 +11,12 @@ from datasets import Dataset, DatasetDict
 from huggingface_hub import DatasetCard
 from huggingface_hub.errors import EntryNotFoundError
 
-from quasr_hf.corpus.access import CLOSED, LEVELS, UNKNOWN, names_of, strictest
+from quasr_hf.corpus.access import CLOSED, LEVELS, UNKNOWN, AccessSettings, names_of, strictest
 from quasr_hf.corpus.hub import holds_parquet, is_hub_id
 from quasr_hf.corpus.selection import matches_name
 from quasr_hf.corpus.settings import SETTINGS_FILE, read_settings
 from quasr_hf.corpus.utterance import short_hash
+from quasr_hf.dataset.builder import without_progress_bars
 from quasr_hf.dataset.card import DESCRIPTION_KEY
 from quasr_hf.dataset.record import RECORD_FILE, Description, read_record
 from quasr_hf.dataset.storage import CARD_FILE
@@ -30,7 +31,7 @@ class OpenedDataset:
     orthography: Orthography
     training: Mapping[str, Mapping[str, Any]]  # "all" or a preset -> flag name -> value
     content_hash: str
-    access: Mapping[str, Any]  # see access_statement
+    access: Mapping[str, Any]  # see _access_statement
     synthetic: bool
     description: Description  # with the splits, all that the card is made from
 
@@ -57,8 +58,10 @@ def open_dataset(folder_or_hub_id: str | Path) -> OpenedDataset:
         has_source = folder.is_dir() and read_settings(folder).source
         command = f"quasr build {folder}" + " --source PATH" * (not has_source)
         raise QuasrError(f"{folder} holds no built dataset. Build it with: {command}")
+    built, new_exclusions = description.access, False
     if (folder / SETTINGS_FILE).is_file():
         settings = read_settings(folder)
+        new_exclusions = any(not record or str(rule) not in record.exclusions for rule in settings.exclude)
         description = replace(description, access=settings.access, training=settings.training)
     return OpenedDataset(
         name=description.name,
@@ -66,29 +69,34 @@ def open_dataset(folder_or_hub_id: str | Path) -> OpenedDataset:
         orthography=description.orthography,
         training=description.training,
         content_hash=description.content_hash,
-        access=access_statement(description, splits),
+        access=_access_statement(description, splits, built, new_exclusions),
         synthetic=description.synthetic,
         description=description,
     )
 
 
-def access_statement(description: Description, splits: DatasetDict) -> dict[str, Any]:
+def _access_statement(
+    description: Description, splits: DatasetDict, built: AccessSettings, new_exclusions: bool
+) -> dict[str, Any]:
     """All that is needed to check the rights to a dataset, or to a model trained on it, and to cite it.
 
     `level` is the strictest of any row. `closed` names each closed item, or recording where there is no item,
-    and `blocked` those of them that corpus.yaml does not allow in a private push.
+    and `blocked` those of them that corpus.yaml does not allow in a private push. `needs_rebuild` means that
+    corpus.yaml now excludes more, or closes a name that no row has: the data may hold what the user withdrew.
     """
     stated = description.access
     levels, closed, blocked = set(), set(), set()
+    unmatched = set(stated.closed) - set(built.closed)
     for split in splits.values():
         columns = [
             split[column][:] if column in split.column_names else [""] * len(split)
             for column in ("item", "recording", "source_file", "access")
         ]
-        for item, recording, source_file, built in set(zip(*columns, strict=True)):
+        for item, recording, source_file, stored in set(zip(*columns, strict=True)):
             names = names_of(item or "", recording or "", source_file or "")
-            level = stated.level_of(names, built if built in LEVELS else UNKNOWN)
+            level = stated.level_of(names, stored if stored in LEVELS else UNKNOWN)
             levels.add(level)
+            unmatched = {pattern for pattern in unmatched if not matches_name([pattern], names)}
             if level == CLOSED:
                 closed.add(name := item or recording or description.name)
                 if not matches_name(stated.allow_closed, (name, *names)):
@@ -101,6 +109,7 @@ def access_statement(description: Description, splits: DatasetDict) -> dict[str,
         "level": strictest(levels),
         "closed": sorted(closed),
         "blocked": sorted(blocked),
+        "needs_rebuild": new_exclusions or bool(unmatched),
         **terms,
         "items": items,
     }
@@ -113,7 +122,8 @@ def _read_shards(folder: Path, description: Description) -> DatasetDict:
         if missing := [path for path in paths if not path.is_file()]:
             raise QuasrError(f"{missing[0]} is missing. Build the dataset again with: quasr build {folder}")
         try:
-            splits[split] = Dataset.from_parquet([glob.escape(str(path)) for path in paths])
+            with without_progress_bars():
+                splits[split] = Dataset.from_parquet([glob.escape(str(path)) for path in paths])
         except (datasets.exceptions.DatasetGenerationError, ValueError) as error:
             raise QuasrError(
                 f"The {split} split of {folder} cannot be read ({error.__cause__ or error}). "
@@ -137,7 +147,8 @@ def _load_published(name: str) -> tuple[Description, DatasetDict]:
         splits = datasets.load_dataset(path, config or None)
     except Exception as error:  # the Hub client, the network and `datasets` each raise their own
         raise QuasrError(
-            f"{name} is no built dataset folder, and cannot be loaded as a dataset: {error}"
+            f"{name} is no built dataset folder, and cannot be loaded as a dataset ({error}). "
+            f"To build it, run: quasr build {name} --source PATH"
         ) from error
     for split_name, split in splits.items():
         if isinstance(audio := split.features.get("audio"), datasets.Audio) and audio.decode:

@@ -9,6 +9,7 @@ from typing import Any
 
 from quasr_hf.corpus.hub import is_hub_id
 from quasr_hf.corpus.settings import SETTINGS_FILE, CorpusSettings
+from quasr_hf.corpus.splits import SPLIT_UNITS
 from quasr_hf.corpus.utterance import TEST, VALIDATION
 from quasr_hf.errors import QuasrError
 
@@ -35,6 +36,10 @@ class BuildOptions:
     aligner: str | None = None
     scores: bool | None = None
 
+    def __post_init__(self) -> None:
+        if self.split_by not in (None, *SPLIT_UNITS):
+            raise QuasrError(f'split_by is "{self.split_by}". Choose from {", ".join(SPLIT_UNITS)}.')
+
     def given(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if value is not None}
 
@@ -50,7 +55,7 @@ class BuildOptions:
         if flags.keys() & {"preset", "acoustic", "aligner"}:
             flags.setdefault("scores", True)
         now = _stated(settings)
-        remembered = {
+        remembered: dict[str, Any] = {
             name: _after_move(value, last["folder"], folder) if name in _SOURCES else value
             for name, value in last.get("flags", {}).items()
             if name not in flags

@@ -42,7 +42,8 @@ class Description:
         require_known_format(content["format_version"], FORMAT_VERSION)
         known = {entry.name: content[entry.name] for entry in fields(cls) if entry.name in content}
         for name, kind in (("orthography", Orthography), ("access", AccessSettings)):
-            known[name] = kind(**{k: tuple(v) if isinstance(v, list) else v for k, v in known[name].items()})
+            values: Any = {k: tuple(v) if isinstance(v, list) else v for k, v in known[name].items()}
+            known[name] = kind(**values)
         return cls(**known)
 
 
@@ -50,6 +51,7 @@ class Description:
 class BuildRecord:
     description: Description
     command: Mapping[str, Any]  # see BuildOptions.as_memory
+    exclusions: Sequence[str]  # the entries under "exclude" in corpus.yaml that were applied
     salt: str  # mixed into the ids of a corpus whose language is not known
     placements: Mapping[str, Placement]  # by utterance key, those that have left the corpus included
 
@@ -66,7 +68,7 @@ def read_record(folder: Path) -> BuildRecord | None:
         )
         local = content["local"]
         placements = {key: Placement(*placement) for key, placement in local["placements"].items()}
-        return BuildRecord(description, local["command"], local["salt"], placements)
+        return BuildRecord(description, local["command"], local["exclusions"], local["salt"], placements)
     except QuasrError as error:
         raise QuasrError(f"{path}: {error}") from error
     except (ValueError, KeyError, TypeError, AttributeError) as error:
@@ -77,10 +79,11 @@ def read_record(folder: Path) -> BuildRecord | None:
 
 
 def write_record(path: Path, record: BuildRecord) -> None:
-    description = record.description.as_json()
+    local = dict(vars(record))
+    description = local.pop("description").as_json()
     content = {
         "format_version": description.pop("format_version"),
         "description": description,
-        "local": {"command": record.command, "salt": record.salt, "placements": record.placements},
+        "local": local,
     }
     write_text(path, json.dumps(content) + "\n")

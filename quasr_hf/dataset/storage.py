@@ -1,6 +1,7 @@
 """Putting a finished dataset into its folder, so that a reader finds the old one or the new one, whole."""
 
 import math
+import pickle
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,7 +23,7 @@ from quasr_hf.files import move_into_place, write_csv, write_text
 CARD_FILE = "README.md"
 # Where README.md is the user's, `datasets` reads the first of these, and the card goes in the second.
 _LOADER_FILE, _SPARE_CARD_FILE = ".huggingface.yaml", "DATASET_CARD.md"
-_SHARD_BYTES = 500 * 10**6
+_SHARD_BYTES = 250 * 10**6
 _SHARD_NAME = re.compile(rf"({'|'.join(SPLITS)})-[0-9a-f]{{16}}-[0-9]{{5}}\.parquet")
 _SKIPPED_COLUMNS = ("file", "tier", "start", "end", "reason", "detail", "recording", "text")
 
@@ -78,9 +79,7 @@ def store(
     loader = [_LOADER_FILE] * (card_file == _SPARE_CARD_FILE)
     write_text(staging / card_file, render_card(description, splits))
     write_text(staging / _LOADER_FILE, yaml.safe_dump(loading_instructions(description)))
-    write_csv(
-        staging / SKIPPED_FILE, _SKIPPED_COLUMNS, ([getattr(s, c) for c in _SKIPPED_COLUMNS] for s in skips)
-    )
+    write_csv(staging / SKIPPED_FILE, _SKIPPED_COLUMNS, map(_skipped_row, skips))
     write_record(staging / RECORD_FILE, replace(record, description=description))
 
     shards = [path for paths in description.data_files.values() for path in paths]
@@ -96,7 +95,15 @@ def store(
             path.unlink()
 
 
+def _skipped_row(skip: Skip) -> list[object]:
+    """One line for each annotation, however it was typed."""
+    cells = (getattr(skip, column) for column in _SKIPPED_COLUMNS)
+    return [" ".join(cell.split()) if isinstance(cell, str) else cell for cell in cells]
+
+
 def _write_parquet(rows: Dataset, path: Path) -> None:
+    # The copy maps the staged files anew and lets go of them, so memory holds one shard, not the corpus.
+    rows = pickle.loads(pickle.dumps(rows))
     schema = rows.features.arrow_schema
     # FLAC does not compress further, and parquet's statistics would copy whole clips into the footer.
     with pq.ParquetWriter(
