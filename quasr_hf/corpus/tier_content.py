@@ -4,13 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-# Frequent words of the usual translation languages. Two-letter ones are left out: every language has them.
+# Frequent words of the usual translation languages. Any one of them is also a word elsewhere.
 _FUNCTION_WORDS = [
     frozenset(words.split())
     for words in (
-        "the and that this was were with they you she his her have had not for from there then what when are "
-        "will went said them their who into our it's of is it",
-        "les des une est que qui dans pour pas avec sur elle ils nous vous mais sont c'est était son aux et il",
+        "the and that this was were with they you she his her have had not for from there then what "
+        "when are will went said them their who into our it's of is it",
+        "les des une est que qui dans pour pas avec sur elle ils nous vous mais sont c'est "
+        "était son aux et il",
         "los las que una por con para del pero como está estaba sus cuando muy entonces dijo fue el y",
         "que uma não com para ele ela dos das por mas foi está estava então quando muito você",
         "yang dan itu ini tidak dengan untuk dari ada saya dia mereka sudah akan pada juga kami lalu",
@@ -46,9 +47,10 @@ def are_morphemes(lines: Sequence[str]) -> bool:
 
 
 def are_labels(lines: Sequence[str]) -> bool:
-    """A few values used again and again, perhaps with a number: codes, or names of speakers."""
-    distinct = {re.sub(r"\d+", "", line) for line in lines}
-    return len(distinct) <= max(1, len(lines) / 5) and len(lines) > 1
+    """A few short values used again and again, perhaps with a number: codes, or names of speakers."""
+    distinct = {re.sub(r"\d+", "", line).strip() for line in lines}
+    are_short = all(label.count(" ") < 2 for label in distinct)
+    return are_short and len(lines) > 1 and len(distinct) <= max(1, len(lines) / 5)
 
 
 def are_single_words(lines: Sequence[str]) -> bool:
@@ -57,10 +59,12 @@ def are_single_words(lines: Sequence[str]) -> bool:
 
 def is_contact_language(words: Counter[str]) -> bool:
     """Whether the text reads as a language that linguists commonly translate into."""
+    total = words.total()
+    variety = 2 if total < 30 else 4 if total < 300 else 10
     for function_words in _FUNCTION_WORDS:
-        counts = [words[word] for word in function_words if word in words]
-        variety = 1 if words.total() < 8 else 2 if words.total() < 30 else 4 if words.total() < 300 else 10
-        if len(counts) >= variety and sum(counts) >= 0.12 * words.total():
+        found = function_words & words.keys()
+        is_varied = len(found) + ("the" in found) >= variety
+        if is_varied and sum(words[word] for word in found) >= 0.12 * total:
             return True
     return False
 

@@ -61,12 +61,13 @@ class Evidence:
         return Label.UTTERANCES if typed.label is Label.TRANSCRIPTION else typed.label
 
     @cached_property
+    def reads_as_contact_language(self) -> bool:
+        return content.is_contact_language(self.words)
+
+    @property
     def in_contact_language(self) -> bool:
-        return (
-            self.name.names_contact_language
-            or bool(CONTACT_LANGUAGE.fullmatch(self.tier.language))
-            or content.is_contact_language(self.words)
-        )
+        stated = self.name.names_contact_language or CONTACT_LANGUAGE.fullmatch(self.tier.language)
+        return bool(stated) or self.reads_as_contact_language
 
     @property
     def root(self) -> str:

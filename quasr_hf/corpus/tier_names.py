@@ -29,7 +29,7 @@ _WORDS = {
         phones? phonemes? fonemas? syllables? syll?s? tones? tobi pitch stress prosody intonation mau
         notes? notas? nt nq comments? comment\w* comentario\w* kommentar\w* com cmt remarks? questions?
         gestur\w* gaze actions? events? noises? background context situation topics? description summary
-        titles? dates? dt genre source metadata addressee addr lg language todo
+        titles? dates? dt genre metadata addressee addr lg todo
     """,
     Label.WORDS: r"words? wd wrd gw tokens? tok mots? palabras? palavras? wort worter kata",
     Label.PHONETIC: r"ipa fonipa x?sampa phon phono phonet\w* phonem\w+ phonol\w* fonet\w* ph translit\w*",
@@ -44,7 +44,9 @@ _PATTERNS = {label: re.compile("|".join(words.split())) for label, words in _WOR
 _WHOLE_NAMES = {
     **dict.fromkeys(("t", "or", "st", "po", "tv", "ts"), Label.TRANSCRIPTION),
     **dict.fromkeys(("f", "e"), Label.TRANSLATION),
-    **dict.fromkeys(("m", "g", "p", "speaker", "speakers", "participant"), Label.ANALYSIS),
+    **dict.fromkeys(
+        ("m", "g", "p", "speaker", "speakers", "participant", "source", "language"), Label.ANALYSIS
+    ),
 }
 # Languages that linguists translate into. Each is also somebody's object of study, so this is only a doubt.
 CONTACT_LANGUAGE = re.compile(
@@ -54,10 +56,11 @@ CONTACT_LANGUAGE = re.compile(
 )
 _FLEX_NAME = re.compile(r"(.*-(?:txt|gls|lit|note|segnum|punct|cf|msa|pos|hn))-([\w-]+)")
 _TOKEN = re.compile(r"[A-Z]+(?![^\W\dA-Z_])|[A-Z]?[^\W\dA-Z_]+|\d+")
-_PERSON = re.compile(
+_SPEAKER_LABEL = re.compile(
     r"(?i:(?:speaker|spkr?|sp|s|participant|locuteur|hablante|sprecher)[ _-]?(?:\d+|[a-z])|interviewe[re])"
-    r"|(?!Tier|Layer|Track|Default)(?:[A-Z]{1,3}\d?|[A-Z][a-z]+(?: [A-Z][a-z]*)*)"
+    r"|[A-Z]{1,3}\d?"
 )
+_PROPER_NAME = re.compile(r"(?!Tier|Layer|Track|Default|Misc|Other)[A-Z][a-z]+(?: [A-Z][a-z]*)*")
 
 
 class Name(NamedTuple):
@@ -88,9 +91,14 @@ def read_name(name: str, speaker: str = "") -> Name:
     return Name(label, keywords, " ".join(t for t in tokens if labels[t] is Label.NONE), contact)
 
 
+def is_speaker_label(name: str) -> bool:
+    """True of `Speaker 2` and of initials."""
+    return bool(_SPEAKER_LABEL.fullmatch(name)) and not CONTACT_LANGUAGE.fullmatch(name.lower())
+
+
 def could_name_a_person(name: str) -> bool:
-    """True of `Speaker 2`, `JK` and `Mary`, but not of `Tier 2` or `misc`."""
-    return bool(_PERSON.fullmatch(_without_accents(name)))
+    """True of `Mary` too, but not of `Tier 2` or `misc`."""
+    return is_speaker_label(name) or bool(_PROPER_NAME.fullmatch(_without_accents(name)))
 
 
 def _label(token: str) -> Label:

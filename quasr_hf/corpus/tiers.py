@@ -10,7 +10,13 @@ from unicodedata import normalize
 from quasr_hf.corpus.document import Document, Tier
 from quasr_hf.corpus.tier_content import are_labels, are_single_words, share_words
 from quasr_hf.corpus.tier_evidence import Claim, Evidence, claim_of, gather
-from quasr_hf.corpus.tier_names import Label, could_name_a_person, read_name
+from quasr_hf.corpus.tier_names import Label, read_name
+from quasr_hf.corpus.tier_relations import (
+    are_different_speakers,
+    are_labelled_as_speakers,
+    cover_the_same_speech,
+    play_the_same_role,
+)
 from quasr_hf.errors import QuasrError
 
 _SAMPLE_CHARACTERS = 60
@@ -73,14 +79,15 @@ def _transcriptions(document: Document, tiers: list[Evidence]) -> list[Tier]:
         raise _Unclear("no tier looks like a transcription")
     beaten = set()
     for tier, other in permutations(claims, 2):
-        if _outranks(tier, other, claims) and _cover_the_same_speech(tier, other):
+        if _outranks(tier, other, claims) and cover_the_same_speech(tier, other):
             _check_winner(tier, other, claims)
             beaten.add(other)
     chosen = _best_of_each_speaker({tier: claim for tier, claim in claims.items() if tier not in beaten})
     for tier, other in combinations(chosen, 2):
-        if _cover_the_same_speech(tier, other) or not _are_different_speakers(tier, other):
+        if cover_the_same_speech(tier, other) or not are_different_speakers(tier, other):
             raise _either(tier, other)
-    _check_not_leftovers(chosen, claims, tiers)
+    if all(claims[tier] <= Claim.UNNAMED for tier in chosen) and _are_leftovers(chosen, tiers, document):
+        raise _Unclear("no tier looks like a transcription")
     return [tier.tier for tier in chosen]
 
 
@@ -97,12 +104,21 @@ def _outranks(tier: Evidence, other: Evidence, claims: dict[Evidence, Claim]) ->
         return (
             len(one.lines) * 5 > len(rival.lines) or one.words.total() * 5 > rival.words.total(),
             one.tier.name in rival.ancestors,
-            not one.in_contact_language or one.label is Label.TRANSCRIPTION and not one.tier.language,
+            not one.reads_as_contact_language,
+            not one.in_contact_language,
             not (one.tier.joined and (share_words(one.words, rival.words) or one.label is not Label.NONE)),
             not (are_single_words(one.sample) and len(one.lines) > len(rival.lines)),
+            _is_variant_of(rival, one),
         )
 
     return merits(tier, other) > merits(other, tier)
+
+
+def _is_variant_of(tier: Evidence, base: Evidence) -> bool:
+    """As `tx-2` is of `tx`, when it stands beside it and says much the same."""
+    is_sibling = bool(tier.ancestors) and tier.ancestors == base.ancestors
+    extends_name = tier.tier.name.startswith((f"{base.tier.name}-", f"{base.tier.name}_"))
+    return is_sibling and extends_name and share_words(tier.words, base.words)
 
 
 def _check_winner(winner: Evidence, loser: Evidence, claims: dict[Evidence, Claim]) -> None:
@@ -120,73 +136,35 @@ def _check_winner(winner: Evidence, loser: Evidence, claims: dict[Evidence, Clai
 
 def _best_of_each_speaker(claims: dict[Evidence, Claim]) -> list[Evidence]:
     """The strongest tiers, and those of speakers whom they leave out."""
-    best = min(max(claims.values(), default=Claim.NONE), Claim.IMPLIED)
-    chosen = [tier for tier, claim in claims.items() if claim >= best]
-    speakers = {tier.speaker for tier in chosen}
-    for tier, claim in claims.items():
-        if claim < best and claim > Claim.WORDS and tier.speaker and tier.speaker not in speakers:
-            same_kind = any(tier.name[:3] == other.name[:3] for other in chosen)
-            if not same_kind and tier.name.rest + "".join(tier.name.keywords):
+    if not claims:
+        raise _Unclear("several tiers could be the transcription")
+    enough = min(max(claims.values()), Claim.IMPLIED)
+    chosen = [tier for tier, claim in claims.items() if claim >= enough]
+    speakers = {"", *(tier.speaker for tier in chosen)}
+    for tier in (tier for tier, claim in claims.items() if Claim.WORDS < claim < enough):
+        if tier.speaker not in speakers:
+            is_named_after_speaker = not tier.name.rest and not tier.name.keywords
+            if not is_named_after_speaker and not any(play_the_same_role(tier, other) for other in chosen):
                 raise _Unclear(f'"{tier.tier.name}" may or may not be a transcription of {tier.speaker}')
             chosen.append(tier)
-    if not chosen:
-        raise _Unclear("several tiers could be the transcription")
+        elif any(are_labelled_as_speakers(tier, other) for other in chosen):
+            chosen.append(tier)
     return [tier for tier in claims if tier in chosen]
 
 
-def _check_not_leftovers(
-    chosen: list[Evidence], claims: dict[Evidence, Claim], tiers: list[Evidence]
-) -> None:
-    """Being the last tier standing is no evidence for a sparse, phonetic or translated-looking one."""
-    best = max(claims[tier] for tier in chosen)
-    if best > Claim.UNNAMED:
-        return
-    translations = [tier for tier in tiers if tier.label is Label.TRANSLATION]
-    sparse = 2 * sum(len(tier.lines) for tier in chosen) < max(
-        (len(t.lines) for t in translations), default=0
-    )
-    translated = all(
-        tier.name.names_contact_language
-        and not translations
-        or tier.in_contact_language
-        and not tier.name.names_contact_language
-        and (tier.ancestors or translations)
-        for tier in chosen
-    )
-    if sparse or translated:
-        raise _Unclear("no tier looks like a transcription")
+def _are_leftovers(chosen: list[Evidence], tiers: list[Evidence], document: Document) -> bool:
+    """Being the last tier standing is no evidence for one that is sparse or looks translated."""
+    others = [tier for tier in tiers if tier not in chosen]
+    translations = [t for t in others if t.label is Label.TRANSLATION or t.reads_as_contact_language]
+    longest = max((len(t.lines) for t in translations if t.label is Label.TRANSLATION), default=0)
+    has_unfilled_transcription = any(read_name(t.name).label is Label.TRANSCRIPTION for t in document.tiers)
 
+    def looks_translated(tier: Evidence) -> bool:
+        if tier.name.names_contact_language:
+            return tier.reads_as_contact_language or not translations
+        return tier.in_contact_language and bool(tier.ancestors or translations or has_unfilled_transcription)
 
-def _cover_the_same_speech(tier: Evidence, other: Evidence) -> bool:
-    both_named = bool(tier.speaker and other.speaker)
-    if both_named and tier.speaker != other.speaker and tier.name.keywords == other.name.keywords:
-        if tier.name.keywords or tier.name.rest == other.name.rest:
-            return False
-    if tier.root == other.root and (tier.ancestors or other.ancestors):
-        return True
-    if both_named and tier.speaker == other.speaker:
-        return True
-    shared = _shared_seconds(tier.spans, other.spans)
-    seconds = [sum(end - start for start, end in one.spans) for one in (tier, other)]
-    return shared > (0.95 * max(seconds) if both_named else 0.6 * min(seconds))
-
-
-def _shared_seconds(spans: list[tuple[float, float]], others: list[tuple[float, float]]) -> float:
-    shared, i, j = 0.0, 0, 0
-    while i < len(spans) and j < len(others):
-        shared += max(0, min(spans[i][1], others[j][1]) - max(spans[i][0], others[j][0]))
-        i, j = (i + 1, j) if spans[i][1] < others[j][1] else (i, j + 1)
-    return shared
-
-
-def _are_different_speakers(tier: Evidence, other: Evidence) -> bool:
-    """By the file's word, by names like `A-speech` and `B-speech`, or by tiers named after people."""
-    if tier.speaker or other.speaker:
-        return tier.speaker != other.speaker
-    if tier.name.keywords or other.name.keywords:
-        return tier.name.keywords == other.name.keywords and tier.name.rest != other.name.rest
-    names = (tier.tier.name, other.tier.name)
-    return names[0] != names[1] and all(map(could_name_a_person, names))
+    return 2 * sum(len(tier.lines) for tier in chosen) < longest or all(map(looks_translated, chosen))
 
 
 def _with_speakers(tiers: list[Tier]) -> list[Tier]:

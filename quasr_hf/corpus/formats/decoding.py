@@ -16,7 +16,7 @@ _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF16_BE: "utf-16",
 }
 _XML_DECLARATION = re.compile(rb"""\s*<\?xml[^>]*encoding\s*=\s*["']([\w.:-]+)""")
-_LINE_END = re.compile(r"\r+\n?")
+_LINE_END = re.compile(r"\r{1,2}\n|\r")
 
 
 class UndecodableText(QuasrError):
@@ -33,19 +33,19 @@ def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
 
 
 def read_text(path: Path, encoding: str | None, limit: int = MAX_FILE_BYTES) -> str:
-    """The text, with every line ending in a line feed.
+    """The text, with every line ending in a line feed and without NULs.
 
-    A byte-order mark decides. `encoding` applies only to a file that is not UTF-8, so that
-    one setting serves a folder of old and new files.
+    A byte-order mark decides. `encoding`, or else an XML declaration, applies only to a file that is
+    not UTF-8: one setting then serves a folder of old and new files, and a stale declaration does no harm.
     """
     data = read_bytes(path, limit)
     if marked := _marked_encoding(data):
         encoding = marked
+    elif b"\0" not in data[:4] and data.decode(errors="ignore").encode() == data:
+        encoding = "utf-8"
     elif encoding is None:
         declaration = _XML_DECLARATION.match(data)
         encoding = declaration[1].decode() if declaration else "utf-8"
-    elif b"\0" not in data[:4] and data.decode(errors="ignore").encode() == data:
-        encoding = "utf-8"
     advice = (
         "Pass its encoding with --encoding (such as cp1252, mac_roman or utf-16-le), or save it as UTF-8."
     )
@@ -58,7 +58,7 @@ def read_text(path: Path, encoding: str | None, limit: int = MAX_FILE_BYTES) -> 
         raise UndecodableText(f"{path.name}, line {line}: the text is not {encoding}. {advice}") from error
     if "\0" in text[:4]:
         raise QuasrError(f"{path.name} is not {encoding} text. {advice}")
-    return _LINE_END.sub("\n", text).lstrip("\ufeff").rstrip("\0\x1a")
+    return _LINE_END.sub("\n", text).lstrip("\ufeff").rstrip("\x1a").replace("\0", "")
 
 
 def read_head(path: Path) -> str:

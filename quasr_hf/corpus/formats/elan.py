@@ -18,7 +18,7 @@ _UNNAMED_PARTICIPANTS = {"", "unknown", "unspecified", "?"}
 class _Place(NamedTuple):
     """Where an annotation lies. Those of one tier that share an anchor are one segment."""
 
-    anchor: str  # the id of the time-aligned annotation that gives the times
+    anchor: Element  # the time-aligned annotation that gives the times
     span: Span
     order: tuple[int, ...] = ()  # its position under each ancestor in turn
 
@@ -31,7 +31,7 @@ def read_elan(path: Path, encoding: str | None) -> Document:
         raise QuasrError(f'{path.name} has TIME_UNITS="{units}". Use one of {", ".join(_UNITS_PER_S)}.')
     slots = {slot.get("TIME_SLOT_ID", ""): slot.get("TIME_VALUE", "") for slot in root.iter("TIME_SLOT")}
     elements = root.findall("TIER")
-    places: dict[str, _Place] = {}
+    places: dict[Element, _Place] = {}
     for element in elements:
         places.update(_aligned_places(element, slots, _UNITS_PER_S[units]))
     _place_dependents(elements, places)
@@ -58,56 +58,66 @@ def _media(root: Element, units_per_s: float, path: Path) -> Iterator[MediaLink]
             yield MediaLink(link)
 
 
-def _aligned_places(tier: Element, slots: dict[str, str], units_per_s: float) -> Iterator[tuple[str, _Place]]:
+def _aligned_places(
+    tier: Element, slots: dict[str, str], units_per_s: float
+) -> Iterator[tuple[Element, _Place]]:
     """Annotations that meet at a slot with no time share one span: a guessed cut would split a word."""
     annotations = [
-        (a.get("ANNOTATION_ID", ""), a.get("TIME_SLOT_REF1", ""), a.get("TIME_SLOT_REF2", ""))
-        for a in tier.iter("ALIGNABLE_ANNOTATION")
+        (annotation, annotation.get("TIME_SLOT_REF1", ""), annotation.get("TIME_SLOT_REF2", ""))
+        for annotation in tier.iter("ALIGNABLE_ANNOTATION")
     ]
     unaligned_ends = {last for _, _, last in annotations if not slots.get(last)}
-    continuations = {first: (id, last) for id, first, last in annotations if first in unaligned_ends}
-    for id, first, last in annotations:
+    continuations = {first: (a, last) for a, first, last in annotations if first in unaligned_ends}
+    for annotation, first, last in annotations:
         if first in unaligned_ends:
             continue
-        run = [id]
+        run = [annotation]
         while last in continuations:
             following, last = continuations.pop(last)
             run.append(following)
         start, end = slots.get(first), slots.get(last)
         span = read_span(start, end, units_per_s) if start and end else Span()
         for position, member in enumerate(run):
-            yield member, _Place(id, span, (position,))
+            yield member, _Place(annotation, span, (position,))
 
 
-def _place_dependents(tiers: list[Element], places: dict[str, _Place]) -> None:
+def _place_dependents(tiers: list[Element], places: dict[Element, _Place]) -> None:
     """Work down from the aligned annotations, so that a loop of references is never entered."""
+    # Scripts that write ELAN files may number each tier from 1, so the parent tier is searched first.
+    by_tier = {tier.get("TIER_ID"): {_id(a): a for a in tier.iterfind("ANNOTATION/*")} for tier in tiers}
+    by_id = {id: annotation for annotations in by_tier.values() for id, annotation in annotations.items()}
     children = defaultdict(list)
     for tier in tiers:
+        parents = by_tier.get(tier.get("PARENT_REF"), {})
         siblings = defaultdict(list)
         for annotation in tier.iter("REF_ANNOTATION"):
             siblings[annotation.get("ANNOTATION_REF", "")].append(annotation)
-        for parent, group in siblings.items():
-            children[parent].append(_in_sequence(group))
+        for id, group in siblings.items():
+            children[parents.get(id, by_id.get(id))].append(_in_sequence(group))
     waiting = list(places)
     while waiting:
         parent = waiting.pop()
-        anchor, span, order = places[parent]
-        for ids in children.pop(parent, ()):
-            for position, id in enumerate(ids):
-                places[id] = _Place(anchor, span, (*order, position) if len(ids) > 1 else order)
-            waiting += ids
+        anchor, span, order = place = places[parent]
+        for group in children.pop(parent, ()):
+            for position, child in enumerate(group):
+                places[child] = _Place(anchor, span, (*order, position)) if len(group) > 1 else place
+            waiting += group
 
 
-def _in_sequence(siblings: list[Element]) -> list[str]:
-    """Ids in the order that PREVIOUS_ANNOTATION gives, or the file's if that chain is broken."""
-    ids = [annotation.get("ANNOTATION_ID", "") for annotation in siblings]
-    if len(ids) == 1:
-        return ids
-    after = {a.get("PREVIOUS_ANNOTATION", ""): id for a, id in zip(siblings, ids, strict=True)}
-    chain = [""]
-    while chain[-1] in after:
-        chain.append(after.pop(chain[-1]))
-    return chain[1:] if len(chain) > len(ids) else ids
+def _in_sequence(siblings: list[Element]) -> list[Element]:
+    """In the order that PREVIOUS_ANNOTATION gives, or the file's if that chain is broken."""
+    if len(siblings) == 1:
+        return siblings
+    after = {annotation.get("PREVIOUS_ANNOTATION", ""): annotation for annotation in siblings}
+    chain, previous = [], ""
+    while previous in after:
+        chain.append(after.pop(previous))
+        previous = _id(chain[-1])
+    return chain if len(chain) == len(siblings) else siblings
+
+
+def _id(annotation: Element) -> str:
+    return annotation.get("ANNOTATION_ID", "")
 
 
 def _speakers(tiers: list[Element]) -> dict[str, str]:
@@ -137,21 +147,20 @@ def _speakers(tiers: list[Element]) -> dict[str, str]:
 
 
 def _tier(
-    tier: Element, places: dict[str, _Place], kind: Mapping[str, str], speakers: dict[str, str]
+    tier: Element, places: dict[Element, _Place], kind: Mapping[str, str], speakers: dict[str, str]
 ) -> Tier:
     name = tier.get("TIER_ID", "")
     groups = defaultdict(list)
     for annotation in tier.iterfind("ANNOTATION/*"):
-        id = annotation.get("ANNOTATION_ID", "")
-        anchor, span, order = places.get(id) or _Place(id, Span())
-        groups[anchor, span].append((order, id, annotation.findtext("ANNOTATION_VALUE", "")))
+        anchor, span, order = places.get(annotation) or _Place(annotation, Span())
+        groups[anchor, span].append((order, _id(annotation), annotation.findtext("ANNOTATION_VALUE", "")))
     subdivided = kind.get("CONSTRAINTS") == "Symbolic_Subdivision"
     segments = []
     for (anchor, span), parts in groups.items():
         if len(parts) == 1 and not subdivided:
             _, id, text = parts[0]
         else:
-            id, text = anchor, " ".join(word.strip() for _, _, word in sorted(parts) if word.strip())
+            id, text = _id(anchor), " ".join(word.strip() for _, _, word in sorted(parts) if word.strip())
         segments.append(span.segment(id, text, speakers[name]))
     segments.sort(key=lambda segment: (segment.start is None, segment.start or 0))
     return Tier(

@@ -53,6 +53,8 @@ def _uses_quoting(text: str, delimiter: str) -> bool:
     """Whether quotes in a tab-separated file were put there by its writer, or belong to the transcripts."""
     if '"' not in text:
         return False
+    if text.lstrip().startswith('"'):  # the header is quoted
+        return True
     edge = re.escape(delimiter) + r"\n"
     whole_cell = re.compile(rf'(?<![^{edge}])"((?:[^"]++|"")*+)"(?![^{edge}])')
     cells, rest = whole_cell.findall(text), whole_cell.sub("", text)
@@ -67,7 +69,9 @@ def _uses_quoting(text: str, delimiter: str) -> bool:
 
 def json_records(text: str, file_name: str) -> Iterator[tuple[str, dict[str, str]]]:
     """The place and fields of each object, whether one to a line or in an array."""
-    decoder = json.JSONDecoder(parse_float=str, parse_int=str)
+    decoder = json.JSONDecoder(
+        parse_float=lambda number: number.removesuffix(".0"), parse_constant=str, parse_int=str
+    )
     position, counted, line = 0, 0, 1
     while (gap := _JSON_SEPARATORS.match(text, position)) and gap.end() < len(text):
         line += text.count("\n", counted, gap.end())

@@ -30,7 +30,7 @@ _SPLITS = {
     **dict.fromkeys(("validation", "valid", "val", "dev", "development"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
-_SWALLOWED_ROW = re.compile(r"\n.*\.(?:wav|mp3|flac|ogg|opus|m4a)(?:[,;]|$)", re.IGNORECASE | re.MULTILINE)
+_SWALLOWED_ROW = re.compile(r"\n.*\.(?:wav|mp3|flac|ogg|opus|m4a)(?:[,;\t]|$)", re.IGNORECASE | re.MULTILINE)
 _SPREADSHEET_ERRORS = {"#NAME?", "#VALUE!", "#REF!", "#N/A", "#DIV/0!", "#ERROR!"}
 
 
@@ -116,7 +116,8 @@ def _no_header(rows: list[Row], columns: Mapping[str, str], file_name: str) -> Q
         f'"{columns.get(role, role)}" column' for role in ("audio", "text") if role not in found
     )
     return QuasrError(
-        f"{file_name}, {likeliest.place}: the header has no {missing}; it holds {_listed(likeliest.cells)}. "
+        f"{file_name}, {likeliest.place}: the header has no {missing}; "
+        f"it holds {_listed(likeliest.cells)}. "
         'Head the columns "audio" and "text", or name them under "columns" in corpus.yaml.'
     )
 
@@ -132,8 +133,8 @@ def _columns(header: Row, chosen: Mapping[str, str], file_name: str) -> dict[str
     for role, indices in found.items():
         if len(indices) > 1:
             raise QuasrError(
-                f"{file_name}, {header.place}: {_listed([header.cells[i] for i in indices])} could each be the "
-                f'{role}. Rename all but one, or name it under "columns" in corpus.yaml.'
+                f"{file_name}, {header.place}: {_listed([header.cells[i] for i in indices])} could each "
+                f'be the {role}. Rename all but one, or name it under "columns" in corpus.yaml.'
             )
     return {role: indices[0] for role, indices in found.items()}
 
@@ -158,7 +159,8 @@ def _data_rows(header: Row, rows: list[Row], found: dict[str, int], file_name: s
                 f"{file_name}, {place}: a quote opens here and takes in the rows below. "
                 'Put the cell in quotes, and write each quote inside it twice ("").'
             )
-        if cells != header.cells and any(cells):  # joined files repeat their header
+        has_content = cells[found["text"]] or cells[found.get("audio", found.get("start", 0))]
+        if has_content and cells != header.cells:  # joined files repeat their header
             yield Row(place, cells)
 
 
@@ -167,10 +169,12 @@ def _segments(header: Row, rows: list[Row], found: dict[str, int], path: Path) -
         return [row.cells[found[role]] for row in rows] if role in found else [""] * len(rows)
 
     given_ids = Counter(column("id"))
+    spans = table_spans(header, rows, found, path.name)
+    cut_recordings = {audio for audio, span in zip(column("audio"), spans, strict=True) if span.end}
     for id, text, audio, speaker, language, split, span in zip(
         *map(column, ("id", "text", "audio", "speaker", "language")),
         _splits(header, rows, found.get("split"), path.name),
-        table_spans(header, rows, found, path.name),
+        spans,
         strict=True,
     ):
         if not id or given_ids[id] > 1:
@@ -178,6 +182,8 @@ def _segments(header: Row, rows: list[Row], found: dict[str, int], path: Path) -
         problem = span.problem
         if "audio" in found and not audio:
             problem = "the row names no audio file"
+        elif span == Span() and audio in cut_recordings:
+            problem = "the row has no times, though others of its recording have"
         elif text in _SPREADSHEET_ERRORS:
             problem = f"the spreadsheet replaced the transcript with {text}"
         yield Segment(id, text, span.start, span.end, speaker, audio, language, split, problem)

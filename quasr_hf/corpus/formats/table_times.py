@@ -1,6 +1,7 @@
 """The times in a table's rows, however its author or spreadsheet wrote the numbers."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from statistics import median
 
@@ -9,11 +10,11 @@ from quasr_hf.corpus.formats.rows import Row
 from quasr_hf.corpus.formats.segments import Span, parse_seconds
 from quasr_hf.errors import QuasrError
 
-_BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—"}
 _GROUPED = re.compile(r"[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})*")  # 1,250: a thousand and more, or one and a bit
 _GROUPED_WITH_DECIMALS = re.compile(r"[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+")
 _DIGIT_SPACING = re.compile(r"(?<=\d)[\s'’](?=\d{3}(?!\d))")
 _WITH_UNIT = re.compile(r"(.*\d)\s?(ms|s|sec)")
+_NO_TIME = {"NA", "N/A", "n/a", "NaN", "nan", "None", "null", "-"}
 _IMPLAUSIBLE_MEDIAN_S = 200
 
 
@@ -40,24 +41,25 @@ def table_spans(header: Row, rows: Sequence[Row], columns: dict[str, int], file_
     lengths = [span.end - span.start for span in spans if span.start is not None and span.end is not None]
     if not lengths and (bad := next((i for i, span in enumerate(spans) if span.problem), None)) is not None:
         raise QuasrError(f"{file_name}, {rows[bad].place}: {spans[bad].problem}. Use seconds or hh:mm:ss.")
-    if lengths and median(lengths) >= _IMPLAUSIBLE_MEDIAN_S and all(length % 1 == 0 for length in lengths):
-        if header.cells[columns["start"]].isalpha():
-            raise QuasrError(
-                f"{file_name}: read as seconds, a typical row lasts {median(lengths):.0f} s. "
-                "Put the unit in the headers: start_ms and end_ms, or start_s and end_s."
-            )
+    states_no_unit = header.cells[columns["start"]].isalpha()
+    are_whole = bool(lengths) and all(length % 1 == 0 for length in lengths)
+    if states_no_unit and are_whole and median(lengths) >= _IMPLAUSIBLE_MEDIAN_S:
+        raise QuasrError(
+            f"{file_name}: read as seconds, a typical row lasts {median(lengths):.0f} s. "
+            "Put the unit in the headers: start_ms and end_ms, or start_s and end_s."
+        )
     return spans
 
 
 def _column(
     header: Row, rows: Sequence[Row], index: int, decimal_marks: set[str], file_name: str
 ) -> list[float | str]:
-    """Seconds, or the cell as written where it is no time. A blank is the empty string."""
+    """Seconds, or the cell as written where it is no time."""
     column_units = units_per_second(header.cells[index])
     times: list[float | str] = []
     for row in rows:
         written = row.cells[index]
-        value, units = _DIGIT_SPACING.sub("", written), column_units
+        value, units = _DIGIT_SPACING.sub("", unicodedata.normalize("NFKC", written)), column_units
         if with_unit := _WITH_UNIT.fullmatch(value):
             value, units = with_unit[1], 1000 if with_unit[2] == "ms" else 1
         if grouped := _GROUPED_WITH_DECIMALS.fullmatch(value):
@@ -67,11 +69,11 @@ def _column(
                 value = value.replace(grouped[1], "")
             elif decimal_marks:
                 raise QuasrError(
-                    f'{file_name}, {row.place}: "{written}" could be seconds or thousands of seconds, as other '
-                    "times have another decimal mark. Write them all alike, with no thousands separator."
+                    f'{file_name}, {row.place}: "{written}" could be seconds or thousands of seconds, as '
+                    "other times have another decimal mark. Write them all alike, with no separators."
                 )
         seconds = parse_seconds(value, units)
-        times.append(seconds if seconds is not None else "" if written.lower() in _BLANKS else written)
+        times.append(written if seconds is None else seconds)
     return times
 
 
@@ -81,6 +83,8 @@ def _span(times: dict[str, float | str]) -> Span:
         end = round(start + duration, 9)
     if isinstance(start, float) and isinstance(end, float):
         return Span(start, end)
-    if start in ("", 0) and end == "" and (start == "" or duration == ""):
+    if end == "" and (start == "" or start == 0 and duration == ""):
+        return Span()
+    if duration == "" and {start, end} <= _NO_TIME:
         return Span()
     return Span(problem=f'unreadable time: from "{start}" to "{end if end != "" else duration}"')

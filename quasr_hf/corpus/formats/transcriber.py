@@ -31,15 +31,15 @@ def read_transcriber(path: Path, encoding: str | None) -> Document:
 
 
 def _repaired_text(path: Path, encoding: str | None) -> str:
-    """Archives hold converted files with NULs and stray bytes. Only the lines they touch are lost."""
+    """Archives hold converted files with a few stray bytes. Only the lines that they touch are lost."""
     try:
-        text = read_text(path, encoding, MAX_XML_BYTES)
+        return read_text(path, encoding, MAX_XML_BYTES)
     except UndecodableText:
-        text = read_bytes(path).decode("utf-8-sig", errors="replace")
+        text = read_bytes(path).decode("utf-8-sig", errors="replace").replace("\0", "")
         lines = [line for line in text.splitlines() if line.strip() and not line.lstrip().startswith("<")]
         if not 0 < sum("\ufffd" in line for line in lines) <= _MAX_DAMAGED_SHARE * len(lines):
             raise
-    return text.replace("\0", "")
+        return text
 
 
 def _turn_segments(turn: Element, names: dict[str, str]) -> Iterator[Segment]:

@@ -42,7 +42,7 @@ def parse_xml_text(text: str, file_name: str) -> Element:
             f"{file_name} declares XML entities, which can exhaust memory or read other files, so it is "
             "refused. If you trust it, write the entities out in full and remove its DOCTYPE."
         ) from error
-    except ParseError as error:
+    except (ParseError, UnicodeError) as error:
         raise QuasrError(
             f"{file_name} is not well-formed XML ({error}). Repair that place, or save the file again "
             "from the program that made it."
