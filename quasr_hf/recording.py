@@ -97,9 +97,9 @@ def _mix(frames: np.ndarray) -> np.ndarray:
     """The mean of the channels, or the loudest if the mean loses it, as when one is wired in reverse."""
     if frames.shape[1] == 1:
         return frames[:, 0]
-    mixed = frames @ np.full(frames.shape[1], 1 / frames.shape[1], dtype=np.float32)
-    power = np.einsum("tc,tc->c", frames, frames)
-    return frames[:, power.argmax()] if mixed @ mixed < _CANCELLED_POWER * power.max() else mixed
+    channels = np.ascontiguousarray(frames.T)
+    mixed, power = channels.mean(axis=0), np.square(channels).sum(axis=1)
+    return channels[power.argmax()] if np.square(mixed).sum() < _CANCELLED_POWER * power.max() else mixed
 
 
 def _promised_s(path: Path, sound: soundfile.SoundFile) -> float | None:

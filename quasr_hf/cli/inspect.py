@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import sys
 from pathlib import Path
 
 from quasr_hf.corpus.settings import SETTINGS_FILE, CorpusSettings, read_settings
@@ -29,7 +30,9 @@ def main(argv: list[str]) -> None:
         print(json.dumps(list_segments(args.path, settings), indent=1))
         return
     with read_corpus({"": args.path}, settings) as (corpus, [source]):
-        print(describe(corpus, source, settings.cleaner))
+        report = describe(corpus, source, settings.cleaner)
+    encoding = sys.stdout.encoding or "utf-8"  # a Windows pipe cannot take most orthographies
+    print(report.encode(encoding, "backslashreplace").decode(encoding))
     if corpus.unclear:
         raise QuasrError("\n".join(corpus.unclear))
 

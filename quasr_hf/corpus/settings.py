@@ -76,7 +76,8 @@ def read_settings(folder: Path) -> CorpusSettings:
     try:
         if path.stat().st_size > _MAX_BYTES:
             raise QuasrError("it is over 1 MB, which is the limit")
-        content = _mapping(yaml.load(path.read_bytes(), _TextLoader), "the file")
+        with path.open("rb") as file:
+            content = _mapping(yaml.load(file, _TextLoader), "the file")
         require_known_format(
             _whole_number(content.pop("format_version", "1"), "format_version"), FORMAT_VERSION
         )
@@ -86,7 +87,8 @@ def read_settings(folder: Path) -> CorpusSettings:
             f"{path} is not UTF-8 text (see byte {error.position}). Save it as UTF-8."
         ) from error
     except (yaml.YAMLError, RecursionError) as error:
-        raise QuasrError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+        problem = " ".join(str(error).replace(f'in "{path}",', "at").split())
+        raise QuasrError(f"{path} is not valid YAML: {problem}") from error
     except QuasrError as error:
         raise QuasrError(f"{path}: {error}") from error
 
@@ -103,7 +105,8 @@ def checked_language(code: str) -> str:
         raise QuasrError(
             f'"{code}" is not a language code. Give one such as erk (ISO 639-3), without spaces.'
         )
-    return code
+    language, hyphen, subtags = code.partition("-")
+    return language.lower() + hyphen + subtags
 
 
 class _TextLoader(yaml.BaseLoader):
