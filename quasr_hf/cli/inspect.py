@@ -5,8 +5,8 @@ import json
 import sys
 from pathlib import Path
 
+from quasr_hf.corpus.loading import list_segments, read_corpus
 from quasr_hf.corpus.settings import SETTINGS_FILE, CorpusSettings, read_settings
-from quasr_hf.corpus.sources import list_segments, read_corpus
 from quasr_hf.corpus.summary import describe
 from quasr_hf.errors import QuasrError
 

@@ -134,6 +134,8 @@ class Media:
             return exact  # a sound file of the same name may start elsewhere
         if exact and (not path.is_absolute() or exact.is_relative_to(self._source.root)):
             twins = self._by_place.get((exact.parent, base_name(exact)), [])
+            if item_in_name(exact.name):  # an archive's names are unique, whatever folder holds each format
+                twins = self.by_name.get(base_name(exact), [])
             return min([exact, *twins], key=_format_rank)
         return self._nearest(transcript, base_name(PurePosixPath(unquote(path.name)))) or exact
 

@@ -109,7 +109,8 @@ def publish(staged: StagedBuild, splits: DatasetDict) -> None:
     skipped = f" ({count_reasons(staged.skips)}); see {staged.folder / SKIPPED_FILE}" if staged.skips else ""
     log.info("Kept %s of %s utterances%s.", f"{kept:,}", f"{kept + len(staged.skips):,}", skipped)
     sizes = ", ".join(f"{len(split):,} {name}" for name, split in splits.items())
-    log.info("Built %s: %s; %.2f hours.", staged.folder, sizes, hours)
+    languages = ", ".join(sorted(train.unique("language")))
+    log.info("Built %s: %s; %.2f hours; language %s.", staged.folder, sizes, hours, languages)
 
 
 def _describe(name: str, settings: CorpusSettings, corpus: Corpus) -> Description:

@@ -18,9 +18,9 @@ from tqdm.auto import tqdm
 
 from quasr_hf.audio import SAMPLE_RATE
 from quasr_hf.corpus.cutting import Cut, cut_utterances
+from quasr_hf.corpus.loading import read_corpus, require_usable
 from quasr_hf.corpus.reading import Corpus
 from quasr_hf.corpus.settings import CorpusSettings
-from quasr_hf.corpus.sources import read_corpus, require_usable
 from quasr_hf.corpus.splits import (
     Clip,
     Placement,

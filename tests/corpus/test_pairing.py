@@ -35,6 +35,7 @@ def pair(root, transcript, links, others):
             ["w/DEPOT_DANCE_44k.mp3", "w/B.mp3"],
             "w/DEPOT_DANCE_44k.mp3",
         ),
+        ("NT1-001-A.trs", ["m/NT1-001-A.mp3"], ["m/NT1-001-A.mp3", "w/NT1-001-A.wav"], "w/NT1-001-A.wav"),
         ("story_checked.eaf", [], ["story.wav"], "story.wav"),
         ("txt/b/1.txt", [], ["wav/a/1.wav", "wav/b/1.wav", "txt/a/1.txt"], "wav/b/1.wav"),
         ("NT1-001-transcript.eaf", [], ["NT1-001-A.wav", "NT1-001-A.mp3", "NT1-002-A.wav"], "NT1-001-A.wav"),
