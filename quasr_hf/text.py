@@ -70,4 +70,6 @@ def normalise(text: str, orthography: Orthography = PLAIN) -> str:
     lowered = unicodedata.normalize("NFC", text.lower())
     kept = WORD_PUNCTUATION + orthography.letters.lower()
     spaced = "".join(c if c in kept or unicodedata.category(c)[0] != "P" else " " for c in lowered)
-    return " ".join(w for w in spaced.split() if any(c not in WORD_PUNCTUATION or c in orthography.letters for c in w))
+    return " ".join(
+        w for w in spaced.split() if any(c not in WORD_PUNCTUATION or c in orthography.letters for c in w)
+    )

@@ -1,0 +1,47 @@
+"""Word and character error rates, pooled over a split."""
+
+from typing import Any
+
+import datasets
+import evaluate
+import jiwer
+
+from quasr_hf.errors import QuasrError
+from quasr_hf.text import PLAIN, Orthography, normalise
+
+NORMALISATION = (
+    "NFC, lower case, punctuation removed, white space collapsed; combining marks, declared letters, "
+    "and apostrophes and hyphens attached to a word are kept; CER counts spaces"
+)
+
+
+class ErrorRates(evaluate.Metric):
+    """WER and CER in percent, as an `evaluate` metric that needs no download.
+
+    `ErrorRates().compute(predictions=[...], references=[...])` normalises both sides first.
+    Pass `orthography=` for a corpus with declared letters, or None for texts that are normalised already.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(keep_in_memory=True)
+
+    def _info(self) -> Any:
+        text = datasets.Value("string")
+        return evaluate.MetricInfo(
+            description=f"WER and CER after normalisation: {NORMALISATION}.",
+            citation="",
+            features=datasets.Features({"predictions": text, "references": text}),
+        )
+
+    def _compute(
+        self, predictions: list[str], references: list[str], orthography: Orthography | None = PLAIN
+    ) -> dict[str, float]:
+        if orthography:
+            predictions = [normalise(text, orthography) for text in predictions]
+            references = [normalise(text, orthography) for text in references]
+        if not any(references):
+            raise QuasrError("There are no reference words to measure errors against. Check the text column.")
+        return {
+            "wer": 100 * jiwer.wer(references, predictions),
+            "cer": 100 * jiwer.cer(references, predictions),
+        }

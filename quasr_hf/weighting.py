@@ -1,0 +1,58 @@
+"""From raw scores and losses to sample weights (eq. 5, 6 and 8 to 10), for one language."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from quasr_hf.errors import QuasrError
+
+# The components of reliability R in each variant. "C" has none, which leaves learnability alone.
+COMPONENTS = {"C": "", "AT": "AT", "AQ": "AQ", "TQ": "TQ", "ATQ": "ATQ"}
+RAW_COLUMNS = {"Q": ("q_raw",), "T": ("t_raw",), "A": ("a_word", "a_ctc")}
+
+
+def components_of(variant: str) -> str:
+    if variant not in COMPONENTS:
+        raise QuasrError(f'There is no weighting variant "{variant}". Choose from {", ".join(COMPONENTS)}.')
+    return COMPONENTS[variant]
+
+
+def rank(values: ArrayLike, train_values: ArrayLike) -> np.ndarray:
+    """Average rank / N among the N train values: in (0, 1], and shared by ties.
+
+    A value that is not among them lies half a rank above its lower neighbour.
+    """
+    ordered = np.sort(np.asarray(train_values, dtype=float))
+    wanted = np.asarray(values, dtype=float)
+    below, up_to = np.searchsorted(ordered, wanted, "left"), np.searchsorted(ordered, wanted, "right")
+    return np.minimum((below + 1 + up_to) / 2 / len(ordered), 1.0)
+
+
+def component_score(
+    component: str, raw: Mapping[str, ArrayLike], train_raw: Mapping[str, ArrayLike]
+) -> np.ndarray:
+    """Eq. 5: Q or T as the rank of its raw score, and A as the mean of the ranks of a_word and a_ctc."""
+    return np.mean([rank(raw[column], train_raw[column]) for column in RAW_COLUMNS[component]], axis=0)
+
+
+def reliability(variant: str, train_raw: Mapping[str, ArrayLike]) -> np.ndarray | float:
+    """R (eq. 6): the mean of the variant's components."""
+    scores = [component_score(component, train_raw, train_raw) for component in components_of(variant)]
+    return np.mean(scores, axis=0) if scores else 1.0
+
+
+def learnability(epoch_losses: ArrayLike) -> float:
+    """C (eq. 8): the mean over epochs of exp(-loss), for one utterance."""
+    return float(np.mean(np.exp(-np.asarray(epoch_losses, dtype=float))))
+
+
+def utility(reliabilities: ArrayLike, learnabilities: ArrayLike) -> np.ndarray:
+    """U (eq. 9): R * C."""
+    return np.multiply(reliabilities, learnabilities)
+
+
+def sample_weights(utilities: ArrayLike) -> np.ndarray:
+    """w (eq. 10): U / mean(U), so that the weights average 1."""
+    values = np.asarray(utilities, dtype=float)
+    return values / values.mean()

@@ -1,0 +1,73 @@
+"""Loading Whisper checkpoints, and saving a tuned adapter with all that decoding needs."""
+
+import copy
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from transformers import AutoConfig, WhisperForConditionalGeneration, WhisperProcessor
+
+from quasr_hf.errors import QuasrError
+from quasr_hf.files import write_json
+from quasr_hf.whisper.vocabulary import Speller, Vocabulary
+
+DECODING_FILE = "decoding.json"
+
+
+def load_whisper(name: str) -> Any:
+    """A Whisper model in float32, from the Hub or a folder."""
+    try:
+        model_type = AutoConfig.from_pretrained(name).model_type
+        if model_type == "whisper":
+            return WhisperForConditionalGeneration.from_pretrained(name, dtype=torch.float32)
+    except (OSError, ValueError) as error:
+        raise QuasrError(
+            f'Could not load the model "{name}". Give a Hub id such as openai/whisper-small, with a '
+            f"connection the first time, or a folder that holds a Whisper model. ({str(error).splitlines()[0]})"
+        ) from error
+    raise QuasrError(f'"{name}" is a {model_type} model. Choose a Whisper, such as openai/whisper-small.')
+
+
+@dataclass(frozen=True)
+class Recogniser:
+    """A Whisper model, with or without an adapter, and the way it was taught to listen and spell."""
+
+    model: Any
+    processor: Any
+    vocabulary: Vocabulary
+    short_window: bool
+
+    @property
+    def speller(self) -> Speller:
+        return Speller(self.processor.tokenizer, self.model)
+
+    def save(self, folder: Path) -> None:
+        self.model.save_pretrained(folder, save_embedding_layers=False)
+        (folder / "README.md").unlink(missing_ok=True)  # PEFT's blank template of a model card
+        self.processor.save_pretrained(folder)
+        self._generation_config().save_pretrained(folder)
+        write_json(folder / DECODING_FILE, {"short_window": self.short_window, **asdict(self.vocabulary)})
+
+    def _generation_config(self) -> Any:
+        """For stock `generate`, whose own list bans colons, brackets and word-initial apostrophes."""
+        config = copy.deepcopy(self.model.generation_config)
+        allowed = set(self.vocabulary.token_ids or range(self.speller.end_id + 1))
+        config.suppress_tokens = [i for i in range(self.model.config.vocab_size) if i not in allowed]
+        config.begin_suppress_tokens = config.forced_decoder_ids = None
+        config._from_model_config = False
+        codes = list(self.vocabulary.language_tokens.values())
+        if len(codes) == 1 and getattr(config, "lang_to_id", None):
+            config.language, config.task = codes[0], "transcribe"
+        return config
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        from peft import PeftConfig, PeftModel  # slow to import, and scoring does without it
+
+        settings = json.loads((folder / DECODING_FILE).read_text(encoding="utf-8"))
+        short_window = settings.pop("short_window")
+        base = load_whisper(PeftConfig.from_pretrained(folder).base_model_name_or_path)
+        model = PeftModel.from_pretrained(base, folder)
+        return cls(model, WhisperProcessor.from_pretrained(folder), Vocabulary(**settings), short_window)

@@ -1,0 +1,85 @@
+"""Sequences laid end to end in one tensor, and attention within each of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+# Up to this length, two bfloat16 matrix products beat the CPU's fused attention, by up to four times.
+_SHORT_ON_CPU = 512
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where each sequence lies along a packed tensor's first axis."""
+
+    lengths: tuple[int, ...]
+    longest: int  # an upper bound
+    offsets: Tensor  # [sequences + 1]
+    positions: Tensor  # each row's place in its own sequence
+
+    @classmethod
+    def of(cls, lengths: Sequence[int]) -> Self:
+        offsets = np.cumsum([0, *lengths], dtype=np.int32)
+        positions = np.arange(offsets[-1]) - np.repeat(offsets[:-1], lengths)
+        return cls(tuple(lengths), max(lengths), torch.from_numpy(offsets), torch.from_numpy(positions))
+
+    def to(self, device: torch.device) -> Self:
+        return replace(self, offsets=send(self.offsets, device), positions=send(self.positions, device))
+
+
+def send(tensor: Tensor, device: torch.device) -> Tensor:
+    """Copy to the device without waiting for the work that is queued there."""
+    if device.type == "cuda" and tensor.is_cpu:
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
+def attend(query: Tensor, key: Tensor, value: Tensor, queries: Layout, keys: Layout, causal: bool) -> Tensor:
+    """Attention of each sequence of queries to its own sequence of keys. Tensors are [rows, heads, width]."""
+    if query.is_cuda:
+        return _attend_by_offsets(query, key, value, queries, keys, causal)
+    runs = [(len(list(run)), pair) for pair, run in groupby(zip(queries.lengths, keys.lengths, strict=True))]
+    query_rows = [count * length for count, (length, _) in runs]
+    key_rows = [count * length for count, (_, length) in runs]
+    outputs = []
+    for (count, _), *parts in zip(
+        runs, query.split(query_rows), key.split(key_rows), value.split(key_rows), strict=True
+    ):
+        q, k, v = (part.unflatten(0, (count, -1)).transpose(1, 2) for part in parts)
+        outputs.append(_attend_alike(q, k, v, causal).transpose(1, 2).flatten(0, 1))
+    return torch.cat(outputs)
+
+
+def _attend_alike(query: Tensor, key: Tensor, value: Tensor, causal: bool) -> Tensor:
+    if query.dtype != torch.bfloat16 or key.shape[2] > _SHORT_ON_CPU:
+        return functional.scaled_dot_product_attention(query, key, value, is_causal=causal)
+    scores = (query.contiguous() * query.shape[-1] ** -0.5) @ key.contiguous().mT
+    if causal:
+        scores = scores + scores.new_full(scores.shape[-2:], -torch.inf).triu(1)
+    return scores.softmax(dim=-1) @ value
+
+
+def _attend_by_offsets(
+    query: Tensor, key: Tensor, value: Tensor, queries: Layout, keys: Layout, causal: bool
+) -> Tensor:
+    """The kernels behind scaled_dot_product_attention, given the offsets that it has no argument for.
+
+    They read the lengths on the device, so one CUDA graph serves any batch with as many rows.
+    """
+    bounds = (queries.offsets, keys.offsets, queries.longest, keys.longest)
+    if has_flash_attention(query.device) and query.dtype != torch.float32:
+        return torch.ops.aten._flash_attention_forward(query, key, value, *bounds, 0.0, causal, False)[0]
+    output = torch.ops.aten._efficient_attention_forward(
+        query[None], key[None], value[None], None, *bounds, 0.0, int(causal), torch.is_grad_enabled()
+    )
+    return output[0].squeeze(0)
+
+
+def has_flash_attention(device: torch.device) -> bool:
+    return torch.backends.cuda.flash_sdp_enabled() and torch.cuda.get_device_capability(device) >= (8, 0)
