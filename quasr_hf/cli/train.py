@@ -1,0 +1,60 @@
+"""`quasr train`"""
+
+import argparse
+import os
+
+import psutil
+import torch
+from transformers import HfArgumentParser, Seq2SeqTrainingArguments
+
+from quasr_hf.processes import is_main_process
+from quasr_hf.training.run import train
+from quasr_hf.training.settings import DEFAULT_VARIANT, PRESETS, VARIANTS, Recipe
+from quasr_hf.training.summary import closing_table, lowest_weighted
+
+
+def main(argv: list[str]) -> None:
+    parser = HfArgumentParser(
+        [],
+        prog="quasr train",
+        usage="quasr train [--dataset FOLDER ...] [--variant AQ] [--model NAME] [--output-dir RUN] [option ...]",
+        description="Fine-tune Whisper with QuaSR weights. Flags override corpus.yaml, which overrides the preset.",
+        formatter_class=argparse.HelpFormatter,
+        argument_default=argparse.SUPPRESS,
+    )
+    parser.add_argument(
+        "--dataset",
+        nargs="+",
+        action="extend",
+        metavar="FOLDER_OR_HUB_ID",
+        help="default: dataset_builders/nguna if it is built, or else the synthetic demo",
+    )
+    parser.add_argument("--variant", help=f"{', '.join(VARIANTS)} (default: {DEFAULT_VARIANT})")
+    parser.add_argument("--preset", help=" or ".join(PRESETS))
+    for name, summary in (
+        ("accept_scores", "under --preset paper, accept scores that are not SQUIM's and MMS's"),
+        ("evaluate_untuned", "also measure the model's errors before tuning"),
+    ):
+        parser.add_argument(f"--{name.replace('_', '-')}", f"--{name}", action="store_true", help=summary)
+    for options in (Recipe, Seq2SeqTrainingArguments):
+        parser._add_dataclass_arguments(options)
+    for action in parser._actions:
+        action.default = argparse.SUPPRESS  # only what the user typed may override a preset
+    flags = vars(parser.parse_args(argv))
+
+    _use_all_cores()
+    run = train(**flags)
+    if is_main_process():
+        sections = [
+            closing_table(run.metrics),
+            *([] if run.weights is None else [lowest_weighted(run.weights)]),
+        ]
+        print("", *sections, f"The run is in {run.folder}", sep="\n\n")
+
+
+def _use_all_cores() -> None:
+    """With no configuration, `accelerate launch` limits even a lone process to one thread."""
+    launched_alone = "ACCELERATE_MIXED_PRECISION" in os.environ and "WORLD_SIZE" not in os.environ
+    if launched_alone and os.environ.get("OMP_NUM_THREADS") == "1":
+        allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        torch.set_num_threads(min(psutil.cpu_count(logical=False) or 1, allowed or 1))

@@ -1,0 +1,61 @@
+"""Reading the audio of any `datasets` table, and setting aside the clips that cannot be used."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import soundfile
+from datasets import Dataset
+
+from quasr_hf.audio import MAX_DURATION_S, SAMPLE_RATE, load_audio
+from quasr_hf.corpus.cutting import MIN_DURATION_S
+from quasr_hf.corpus.utterance import Reason
+from quasr_hf.errors import QuasrError
+
+logger = logging.getLogger(__name__)
+
+_ROWS_AT_ONCE = 64
+
+
+def require_audio_and_text(split: Dataset, what: str) -> None:
+    if missing := [name for name in ("audio", "text") if name not in split.column_names]:
+        raise QuasrError(
+            f'{what} has no "{missing[0]}" column. Its columns are {", ".join(split.column_names)}: '
+            "rename the right one with rename_column."
+        )
+
+
+def read_clips(split: Dataset, rows: Sequence[int]) -> Iterator[np.ndarray | Reason]:
+    """Each row's samples, or why it has none to use. Read as stored, so neither FFmpeg nor torchcodec is needed."""
+    stored = split.with_format("arrow", columns=["audio"])
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        yield from map(_samples, stored[list(rows[start : start + _ROWS_AT_ONCE])]["audio"].to_pylist())
+
+
+def _samples(cell: object) -> np.ndarray | Reason:
+    if not cell or (isinstance(cell, dict) and not any(cell.values())):
+        return Reason.MISSING_AUDIO
+    try:
+        samples = load_audio({"audio": cell})
+    except soundfile.SoundFileError:
+        return Reason.UNREADABLE_AUDIO
+    if len(samples) > MAX_DURATION_S * SAMPLE_RATE:
+        return Reason.TOO_LONG
+    if len(samples) < round(MIN_DURATION_S * SAMPLE_RATE):
+        return Reason.TOO_SHORT
+    if not np.isfinite(samples).all():
+        return Reason.UNREADABLE_AUDIO
+    return samples if np.ptp(samples) else Reason.SILENT
+
+
+def report_left_out(reasons: Mapping[object, Reason], total: int, what: str) -> None:
+    """One line for all the rows, given by id, that were left out."""
+    if not reasons:
+        return
+    examples = {reason: row_id for row_id, reason in reversed(list(reasons.items()))}
+    counts = Counter(reasons.values()).most_common()
+    listed = "; ".join(f"{count:,} {reason.value}, such as {examples[reason]}" for reason, count in counts)
+    if len(reasons) == total:
+        raise QuasrError(f"No row of {what} can be used ({listed}). Check its audio and text columns.")
+    logger.warning("Kept %s of %s rows of %s (%s).", f"{total - len(reasons):,}", f"{total:,}", what, listed)

@@ -1,0 +1,98 @@
+"""Our own aligner: CTC heads over the corpus's own letters, cross-fitted on its train split."""
+
+import unicodedata
+import zlib
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from quasr_hf.processes import share_out
+from quasr_hf.scores.alignment import ANY_LETTER, ctc_agreement, frames_needed, greedy_text
+from quasr_hf.scores.clips import Clips
+from quasr_hf.scores.ctc_head import CtcHead, fit_head
+from quasr_hf.whisper.features import FRAMES_PER_POSITION, FRAMES_PER_S
+
+FOLDS = 3
+MOST_FITTING_S = 2 * 3600
+LEAST_FITTING_S, LEAST_TRANSCRIPTS = 3 * 60, 45
+_LEAST_OCCURRENCES = 10  # of a letter, for the heads to learn it
+_LEAST_AGREEMENT = 0.15  # below this median a_ctc on unseen clips, the heads have learnt nothing
+
+
+class CannotFit(Exception):
+    """The corpus is too small, or its transcripts too far from its sound. The message says which."""
+
+
+def letters_of(word: str) -> str:
+    """Decomposed, so that a tone mark is learnt once for all vowels. Hyphens make no sound."""
+    return "".join(c for c in unicodedata.normalize("NFD", word) if unicodedata.category(c) != "Pd")
+
+
+def fold_of(words: Sequence[str]) -> int:
+    """By the text alone, so that no clip is scored by a head that saw its transcript on another clip."""
+    return zlib.crc32(letters_of("".join(words)).encode()) % FOLDS
+
+
+class FittedAligner:
+    def __init__(self, states: Sequence[Tensor], transcripts: Sequence[Sequence[str]], seed: int) -> None:
+        """Fit on train clips, given as `Clips.encoded.states`. Raises CannotFit."""
+        texts = [letters_of("".join(words)) for words in transcripts]
+        seconds = sum(map(len, states)) * FRAMES_PER_POSITION / FRAMES_PER_S
+        if seconds < LEAST_FITTING_S or len(set(texts)) < LEAST_TRANSCRIPTS:
+            raise CannotFit(
+                f"its train split is too small to fit an aligner on, with {seconds / 60:.1f} minutes and "
+                f"{len(set(texts))} different transcripts ({LEAST_FITTING_S // 60} and {LEAST_TRANSCRIPTS} are needed)"
+            )
+        counts = Counter("".join(set(texts)))
+        learnable = sorted(
+            c for c, count in counts.items() if count >= _LEAST_OCCURRENCES and c != ANY_LETTER
+        )
+        self.symbols: Sequence[str] = ["", *learnable, ANY_LETTER]
+        self._labels = {letter: label for label, letter in enumerate(learnable, start=1)}
+        targets = [[self._labels[c] for c in text if c in self._labels] for text in texts]
+        usable = [i for i, target in enumerate(targets) if 0 < frames_needed(target) <= len(states[i])]
+        folds = [fold_of(words) for words in transcripts]
+
+        def fit_without(fold: int) -> CtcHead:
+            seen = [i for i in usable if folds[i] != fold]
+            head = fit_head([states[i] for i in seen], [targets[i] for i in seen], len(learnable) + 1, seed)
+            return head.cpu()
+
+        if len({folds[i] for i in usable}) < 2:
+            raise CannotFit(
+                "too few of its transcripts fit their clips and have letters common enough to learn"
+            )
+        self._heads = [head.to(states[0].device) for head in share_out(fit_without, range(FOLDS))]
+        sample = usable[:96]
+        heard = self.hear([states[i] for i in sample], [folds[i] for i in sample])
+        agreements = [
+            ctc_agreement(
+                "".join(self.symbols[label] for label in targets[i]), greedy_text(each, self.symbols)
+            )
+            for i, each in zip(sample, heard, strict=True)
+        ]
+        if np.median(agreements) < _LEAST_AGREEMENT:
+            raise CannotFit(
+                "an aligner learnt nothing from it: it is too small, or most transcripts do not match"
+            )
+
+    def spell(self, word: str) -> list[int]:
+        """A rare letter matches any sound. A rare mark, which has no sound to itself, is passed over."""
+        kept = (c for c in letters_of(word) if c in self._labels or not unicodedata.combining(c))
+        return [self._labels.get(letter, len(self.symbols) - 1) for letter in kept]
+
+    def emissions(self, clips: Clips, transcripts: Sequence[Sequence[str]]) -> list[Tensor]:
+        return self.hear(clips.encoded.states, [fold_of(words) for words in transcripts])
+
+    @torch.no_grad()
+    def hear(self, states: Sequence[Tensor], folds: Sequence[int]) -> list[Tensor]:
+        """Each clip's log-probabilities from the head that was fitted without its fold."""
+        heard: dict[int, Tensor] = {}
+        for fold, head in enumerate(self._heads):
+            if members := [i for i, own in enumerate(folds) if own == fold]:
+                padded = head([states[i] for i in members]).cpu()
+                heard.update({i: each[: len(states[i])] for i, each in zip(members, padded, strict=True)})
+        return [heard[i] for i in range(len(states))]

@@ -1,0 +1,270 @@
+"""A `Seq2SeqTrainer` whose loss is eq. 11."""
+
+import copy
+import inspect
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import fields, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from accelerate.utils import broadcast
+from torch import Tensor, nn
+from transformers import Seq2SeqTrainer, Seq2SeqTrainingArguments
+
+from quasr_hf.dataset.weights import ID, WEIGHT
+from quasr_hf.errors import QuasrError
+from quasr_hf.training.batches import PACKED, WINDOWS, BatchFinisher, EpochRandom, PackedBatch
+from quasr_hf.training.callback import SampleLossCallback
+from quasr_hf.training.fast import FastWhisper, obstacle_to_fast_step
+from quasr_hf.training.graphs import GraphedStep, Step
+from quasr_hf.training.loss import IGNORED, token_losses, utterance_losses, weighted_loss
+from quasr_hf.training.rows import ROWS, NumberedCollator, NumberedRows, read_ids_and_weights
+from quasr_hf.whisper.hardware import precision_of
+from quasr_hf.whisper.packing import send
+from quasr_hf.whisper.window import limited_to_windows
+
+logger = logging.getLogger(__name__)
+
+
+class WeightedSeq2SeqTrainer(Seq2SeqTrainer):
+    """Takes `Seq2SeqTrainer`'s arguments, and weights each train row by its `sample_weight` column.
+
+    unweighted: train with equal weights. Without it, or a SampleLossCallback, a missing column is an error.
+    fast: use the fast step where it applies, and the short window.
+    short_window: let the encoder hear each clip without its padding to 30 s. By default, as `fast`.
+    token_ids: restrict the softmax to these tokens in training. They must cover every label.
+    """
+
+    loss_is_scaled_for_ga = True
+
+    def __init__(
+        self,
+        model: Any = None,
+        args: Any = None,
+        *stock_arguments: Any,
+        unweighted: bool = False,
+        fast: bool = False,
+        short_window: bool | None = None,
+        token_ids: Sequence[int] | None = None,
+        **stock_keywords: Any,
+    ) -> None:
+        super().__init__(model, _as_seq2seq_arguments(args, fast), *stock_arguments, **stock_keywords)
+        if self.compute_loss_func is not None:
+            raise QuasrError("This trainer's loss is eq. 11, so it takes no compute_loss_func. Remove it.")
+        self.model_accepts_loss_kwargs = (
+            True  # what older transformers read in place of loss_is_scaled_for_ga
+        )
+        self.unweighted = unweighted
+        self.fast = fast and self._fast_step_applies()
+        self.short_window = (fast if short_window is None else short_window) and self._window_can_be_cut()
+        self.token_ids = token_ids
+        self._kept_tokens = (
+            None if token_ids is None else torch.tensor(sorted(token_ids), device=self.args.device)
+        )
+        self.random = EpochRandom(self.args.seed)
+        self._fast_model: FastWhisper | None = None
+        self._fast_step: Step
+        self._utterance_losses = torch.empty(0)  # left by compute_loss for training_step
+        self.add_callback(self.random)
+
+    def _fast_step_applies(self) -> bool:
+        obstacle = obstacle_to_fast_step(self.model, self.args)
+        if self.optimizer is not None or self.optimizer_cls_and_kwargs is not None:
+            obstacle = "the optimiser was made outside the trainer"
+        if obstacle:
+            logger.warning("Using the plain training step, not the fast one: %s.", obstacle)
+        return obstacle is None
+
+    def _window_can_be_cut(self) -> bool:
+        config = self.model.config
+        possible = config.model_type == "whisper" and not config.apply_spec_augment and self.args.n_gpu <= 1
+        if not possible:
+            logger.warning(
+                "Keeping the full window: the short one needs Whisper, no SpecAugment and one GPU a process."
+            )
+        return possible
+
+    def _loss_logs(self) -> list[SampleLossCallback]:
+        return [each for each in self.callback_handler.callbacks if isinstance(each, SampleLossCallback)]
+
+    def train(self, resume_from_checkpoint: Any = None, *args: Any, **kwargs: Any) -> Any:
+        for log in self._loss_logs():
+            named = isinstance(resume_from_checkpoint, str | Path)
+            log.resume_folder = Path(resume_from_checkpoint).parent if named else None
+        try:
+            return super().train(resume_from_checkpoint, *args, **kwargs)
+        finally:
+            if self.fast:
+                self.model_wrapped = self.model
+
+    def _get_dataloader(self, dataset: Any, *args: Any, **kwargs: Any) -> Any:
+        """The stock loader over numbered rows, so that ids and weights need not pass through the collator."""
+        finish = None
+        if kwargs.get("is_training"):
+            self._ids, self._weights = self._checked_ids_and_weights(dataset)
+            finish = BatchFinisher(
+                self.model.config, self.short_window, self.fast, self.random, self.token_ids
+            )
+        elif isinstance(dataset, torch.utils.data.IterableDataset):
+            return super()._get_dataloader(dataset, *args, **kwargs)
+        sampler = kwargs["sampler_fn"]
+        kwargs["sampler_fn"] = lambda _: sampler(dataset)
+        base = self.model.get_base_model() if hasattr(self.model, "get_base_model") else self.model
+        inputs = {*inspect.signature(base.forward).parameters, "label", "label_ids", *self.label_names}
+        rows = NumberedRows(dataset, inputs if self.args.remove_unused_columns else None)
+        collator: Any = self.data_collator  # type: ignore[has-type]
+        self.data_collator = NumberedCollator(collator, finish)
+        try:
+            return super()._get_dataloader(rows, *args, **kwargs)
+        finally:
+            self.data_collator = collator
+
+    def _checked_ids_and_weights(self, dataset: Any) -> tuple[list[Any], np.ndarray]:
+        ids, weights = read_ids_and_weights(dataset)
+        if weights is None and not self.unweighted and not self._loss_logs():
+            raise QuasrError(
+                f"The train dataset has no {WEIGHT} column; a map with remove_columns drops it. Call "
+                "add_weights after the map, or attach a SampleLossCallback or pass unweighted=True "
+                "to train with equal weights."
+            )
+        if weights is None or self.unweighted:
+            return ids, np.ones(len(ids), dtype=np.float32)
+        require_weights_to_matter(self.args)
+        return ids, weights.astype(np.float32)
+
+    def get_batch_samples(
+        self, epoch_iterator: Iterator[Any], num_batches: int, device: torch.device
+    ) -> tuple[list[dict[str, Any]], Tensor]:
+        """An optimiser step's batches, and eq. 11's denominator over all of them on all processes."""
+        batches = [batch for _, batch in zip(range(num_batches), epoch_iterator, strict=False)]
+        weighted_tokens = 0.0
+        for batch in batches:
+            rows = batch[ROWS]
+            weights = self._weights[rows.numbers]
+            if batch is batches[-1] and (genuine := self._genuine_rows_in_last_batch()) is not None:
+                weights[genuine:] = 0
+                batch[ROWS] = replace(rows, numbers=rows.numbers[:genuine])
+            batch[WEIGHT] = torch.from_numpy(weights)
+            weighted_tokens += float(weights @ rows.token_counts)
+        return batches, self.accelerator.reduce(send(torch.tensor(weighted_tokens), device), "sum")
+
+    def _genuine_rows_in_last_batch(self) -> int | None:
+        """Accelerate evens out the processes' last batches of an epoch with repeats, which must not count."""
+        state = self.accelerator.gradient_state
+        if self.args.world_size == 1 or not state.end_of_dataloader or state.remainder <= 0:
+            return None
+        share = self._train_batch_size // (self.args.world_size if self.accelerator.split_batches else 1)
+        return max(0, state.remainder - self.args.process_index * share)
+
+    def compute_loss(
+        self,
+        model: nn.Module,
+        inputs: dict[str, Any],
+        return_outputs: bool = False,
+        num_items_in_batch: Any = None,
+    ) -> Any:
+        """Eq. 11. In training `num_items_in_batch` is its denominator; without one, this batch's is used."""
+        if PACKED in inputs:
+            batch = inputs[PACKED]
+            outputs = logits = model(batch)
+            labels, rows, weights = batch.labels, batch.rows, inputs[WEIGHT]
+        else:
+            outputs = model(**_model_inputs(inputs))
+            logits, labels = outputs["logits"].flatten(0, 1), inputs["labels"].flatten()
+            utterances, length = inputs["labels"].shape
+            rows = torch.arange(utterances, device=labels.device).repeat_interleave(length)
+            weights = inputs.get(WEIGHT, torch.ones(utterances, device=labels.device))
+            if model.training and self._kept_tokens is not None:
+                logits = logits[:, self._kept_tokens]
+        if model.training and self._kept_tokens is not None:
+            labels = torch.where(labels == IGNORED, IGNORED, torch.searchsorted(self._kept_tokens, labels))
+
+        plain, smoothed = token_losses(logits, labels, self.args.label_smoothing_factor)
+        token_weights = weights[rows]
+        if model.training and num_items_in_batch is not None:
+            # The processes' gradients are averaged, and eq. 11 needs their sum.
+            loss = weighted_loss(smoothed, token_weights, num_items_in_batch) * self.args.world_size
+        else:
+            loss = weighted_loss(smoothed, token_weights, (token_weights * (labels != IGNORED)).sum())
+        self._utterance_losses = utterance_losses(plain.detach(), labels, rows, len(weights))
+        return (loss, outputs) if return_outputs else loss
+
+    def training_step(
+        self, model: nn.Module, inputs: dict[str, Any], num_items_in_batch: Any = None
+    ) -> Tensor:
+        inputs = dict(inputs)
+        rows, windows = inputs.pop(ROWS, None), inputs.pop(WINDOWS, None)
+        if isinstance(model, FastWhisper):
+            loss, losses = self._fast_step(inputs[PACKED], inputs[WEIGHT], num_items_in_batch)
+            if self.args.world_size > 1 and self.accelerator.sync_gradients:
+                for gradient in model.gradients():
+                    gradient.copy_(self.accelerator.reduce(gradient, "mean"))
+        else:
+            # Around the backward pass too, in which gradient checkpointing repeats the forward one.
+            with limited_to_windows(self.model, windows) if windows else nullcontext():
+                loss = super().training_step(model, inputs, num_items_in_batch)
+            losses = self._utterance_losses
+        for log in self._loss_logs() if rows else ():
+            ids = [self._ids[number] for number in rows.numbers]
+            log.record(ids, self.state.global_step + 1, losses[: len(ids)])
+        return loss
+
+    def _packed_step(
+        self, model: FastWhisper, batch: PackedBatch, weights: Tensor, weighted_tokens: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        loss = super().training_step(model, {PACKED: batch, WEIGHT: weights}, weighted_tokens)
+        return loss, self._utterance_losses
+
+    def create_optimizer(self, model: Any = None) -> Any:
+        """The training loop steps `model_wrapped`, so this is where the fast model takes the stock one's place."""
+        if not self.fast:
+            return super().create_optimizer(model)
+        if self._fast_model is None or self.optimizer is None:  # type: ignore[has-type]
+            self._fast_model = FastWhisper(self.model, precision_of(self.args), self._kept_tokens)
+            broadcast([parameter.data for parameter in self._fast_model.parameters()])
+            self._fast_step = partial(self._packed_step, self._fast_model)
+            if self.args.device.type == "cuda":
+                # A subclass's loss may run Python at every step, which a replay would skip.
+                replayable = type(self).compute_loss is WeightedSeq2SeqTrainer.compute_loss
+                self._fast_step = GraphedStep(self._fast_step, self._fast_model, self.args.device, replayable)
+        self.model_wrapped = self._fast_model
+        return super().create_optimizer(self._fast_model)
+
+    def prediction_step(self, model: nn.Module, inputs: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        """Evaluation is unweighted, and `generate` refuses keys that it does not know."""
+        return super().prediction_step(model, _model_inputs(inputs), *args, **kwargs)
+
+
+def utterances_per_step(args: Any) -> int:
+    return args.train_batch_size * args.gradient_accumulation_steps * args.world_size
+
+
+def require_weights_to_matter(args: Any) -> None:
+    if utterances_per_step(args) == 1:
+        raise QuasrError(
+            "With one utterance in each optimiser step, eq. 11 cancels its weight. "
+            "Raise per_device_train_batch_size or gradient_accumulation_steps."
+        )
+
+
+def _model_inputs(inputs: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in inputs.items() if key not in (ID, WEIGHT, ROWS)}
+
+
+def _as_seq2seq_arguments(args: Any, fast: bool) -> Any:
+    """The user's arguments, which may be plain `TrainingArguments`, as `Seq2SeqTrainer` needs them."""
+    args = args or Seq2SeqTrainingArguments()
+    if isinstance(args, Seq2SeqTrainingArguments) and not fast:
+        return args
+    args = copy.copy(args)
+    for field in fields(Seq2SeqTrainingArguments):
+        if not hasattr(args, field.name):
+            setattr(args, field.name, field.default)
+    if fast:
+        args.logging_nan_inf_filter = False  # it waits for the GPU at every step
+    return args

@@ -1,0 +1,138 @@
+"""One fine-tune of Whisper on prepared speech, with given weights or with none."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from peft import LoraConfig, get_peft_model
+from transformers import WhisperProcessor, set_seed
+
+from quasr_hf.corpus.utterance import TRAIN
+from quasr_hf.dataset.folder import OpenedDataset
+from quasr_hf.dataset.weights import ID
+from quasr_hf.errors import QuasrError
+from quasr_hf.recognition.evaluation import Evaluation, evaluate_speech
+from quasr_hf.recognition.speech import Speech, read_speech
+from quasr_hf.training.callback import SampleLossCallback
+from quasr_hf.training.examples import Examples
+from quasr_hf.training.settings import Recipe
+from quasr_hf.training.supervision import Supervisor, last_whole_checkpoint
+from quasr_hf.training.trainer import WeightedSeq2SeqTrainer
+from quasr_hf.whisper.features import FRAMES_PER_S
+from quasr_hf.whisper.hardware import precision_of
+from quasr_hf.whisper.loading import Recogniser, load_whisper
+from quasr_hf.whisper.vocabulary import Speller, Vocabulary, assign_language_tokens
+
+logger = logging.getLogger(__name__)
+
+
+class Tuning:
+    """What a baseline and its weighted run share: the speech, its features and its targets."""
+
+    def __init__(
+        self, recipe: Recipe, datasets: Sequence[OpenedDataset], rows: Mapping[str, pd.DataFrame]
+    ) -> None:
+        self.recipe = recipe
+        self._base = load_whisper(recipe.model)
+        self._processor = WhisperProcessor.from_pretrained(recipe.model)
+        self._speller = speller = Speller(self._processor.tokenizer, self._base)
+        languages = sorted({language for table in rows.values() for language in table["language"]})
+        self.language_tokens = assign_language_tokens(languages, recipe.stand_ins)
+        prefixes = {language: speller.prefix(code) for language, code in self.language_tokens.items()}
+
+        mel_bins = self._base.config.num_mel_bins
+        self.train = read_speech(datasets, TRAIN, rows[TRAIN], mel_bins, speller.fits_decoder)
+        self.held_out = {
+            split: read_speech(datasets, split, table, mel_bins)
+            for split, table in rows.items()
+            if split != TRAIN
+        }
+        self.vocabulary = self._fit_vocabulary(recipe.character_targets, recipe.restricted_softmax)
+        self._targets = [
+            [*prefixes[language], *speller.spell(text, self.vocabulary.by_character), speller.end_id]
+            for language, text in zip(self.train.rows["language"], self.train.rows["text"], strict=True)
+        ]
+        self._prefix_length = len(prefixes[languages[0]])
+
+    def _fit_vocabulary(self, by_character: bool, restricted: bool) -> Vocabulary:
+        texts = self.train.rows["text"].tolist()
+        durations_s = [frames / FRAMES_PER_S for frames in self.train.features.frame_counts]
+        return Vocabulary.fit(
+            self._speller,
+            texts,
+            durations_s,
+            self.language_tokens,
+            by_character=by_character,
+            restricted=restricted,
+        )
+
+    def untuned(self, args: Any) -> Recogniser:
+        """Whisper as it comes, with its own window and tokens."""
+        vocabulary = self._fit_vocabulary(by_character=False, restricted=False)
+        return Recogniser(self._base.to(args.device), self._processor, vocabulary, short_window=False)
+
+    def trainer(
+        self, args: Any, weights: Sequence[float] | None, callbacks: Sequence[Any] = ()
+    ) -> "RunTrainer":
+        """A trainer for a fresh adapter. Call `release` before asking for another."""
+        set_seed(args.seed)  # a baseline and its weighted run start from the same adapter
+        model = get_peft_model(self._base, lora_config(self.recipe))
+        ids = self.train.rows[ID].tolist()
+        examples = Examples(ids, self.train.features, self._targets, self._prefix_length, weights)
+        trainer = RunTrainer(
+            model,
+            args,
+            data_collator=examples.collate,
+            train_dataset=examples,
+            eval_dataset=self.held_out.get("validation"),
+            callbacks=list(callbacks),
+            unweighted=weights is None,
+            fast=self.recipe.fast,
+            short_window=self.recipe.short_window,
+            token_ids=self.vocabulary.token_ids,
+        )
+        trainer.recogniser = Recogniser(model, self._processor, self.vocabulary, trainer.short_window)
+        examples.augmenting = trainer.random if self.recipe.augment else None
+        return trainer
+
+    def tune(self, args: Any, weights: Sequence[float] | None) -> tuple[Recogniser, pd.DataFrame]:
+        """The tuned model and its loss log, going on from the last checkpoint if there is one."""
+        if args.eval_strategy != "no" and "validation" not in self.held_out:
+            raise QuasrError("Evaluating during training needs a validation split, and this data has none.")
+        log = SampleLossCallback()
+        trainer = self.trainer(args, weights, [Supervisor(), log])
+        checkpoint = last_whole_checkpoint(Path(args.output_dir))
+        if checkpoint:
+            logger.info("Going on from %s.", checkpoint)
+        trainer.train(checkpoint)
+        return trainer.recogniser, log.losses
+
+    def release(self, recogniser: Recogniser) -> None:
+        """Take the adapter off the base model, which training left as it was."""
+        self._base = recogniser.model.unload()
+
+    def evaluate(self, recogniser: Recogniser, args: Any) -> dict[str, Evaluation]:
+        dtype = precision_of(args)
+        return {split: evaluate_speech(recogniser, speech, dtype) for split, speech in self.held_out.items()}
+
+
+class RunTrainer(WeightedSeq2SeqTrainer):
+    """Evaluates during training as the run does at its end: WER and CER on the validation split."""
+
+    recogniser: Recogniser
+
+    def evaluate(self, *_: Any, **__: Any) -> dict[str, float]:
+        speech: Speech = self.eval_dataset
+        measured = evaluate_speech(self.recogniser, speech, precision_of(self.args)).metrics
+        metrics = {"eval_wer": measured["wer"], "eval_cer": measured["cer"]}
+        self.log(metrics)
+        self.control: Any = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
+        return metrics
+
+
+def lora_config(recipe: Recipe) -> Any:
+    feed_forward = ".*" if recipe.adapt_encoder_feed_forward else ".*decoder.*"
+    targets = rf".*\.(q_proj|k_proj|v_proj|out_proj)|{feed_forward}\.(fc1|fc2)"
+    return LoraConfig(r=recipe.lora_rank, lora_alpha=recipe.lora_rank, target_modules=targets)

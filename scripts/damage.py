@@ -1,0 +1,150 @@
+"""Kinds of damage that field recordings suffer, each at a random strength."""
+
+import io
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import soundfile
+from scipy import signal
+
+from quasr_hf.audio import SAMPLE_RATE
+
+Random = np.random.Generator
+Damage = Callable[[np.ndarray, Random, Sequence[np.ndarray]], np.ndarray]  # clip, random, other speech
+
+
+def _mix(clip: np.ndarray, noise: np.ndarray, snr_db: float) -> np.ndarray:
+    return clip + noise * clip.std() / (noise.std() + 1e-9) * 10 ** (-snr_db / 20)
+
+
+def _filter(clip: np.ndarray, order: int, hertz: float | list[float], kind: str) -> np.ndarray:
+    return signal.sosfilt(signal.butter(order, hertz, kind, fs=SAMPLE_RATE, output="sos"), clip)
+
+
+def _log_uniform(random: Random, low: float, high: float) -> float:
+    return float(np.exp(random.uniform(np.log(low), np.log(high))))
+
+
+def _seconds(clip: np.ndarray) -> np.ndarray:
+    return np.arange(len(clip)) / SAMPLE_RATE
+
+
+def _voices(clip: np.ndarray, random: Random, others: Sequence[np.ndarray], count: int) -> np.ndarray:
+    chosen = [others[number] for number in random.integers(len(others), size=count)]
+    return np.sum(
+        [np.resize(np.roll(v, random.integers(len(v))), len(clip)) / v.std() for v in chosen], axis=0
+    )
+
+
+def white_noise(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> np.ndarray:
+    return _mix(clip, random.normal(size=len(clip)), random.uniform(-10, 30))
+
+
+def coloured_noise(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> np.ndarray:
+    spectrum = np.fft.rfft(random.normal(size=len(clip)))
+    slope = np.maximum(np.fft.rfftfreq(len(clip), 1 / SAMPLE_RATE), 50) ** random.uniform(-1, 0.4)
+    return _mix(clip, np.fft.irfft(spectrum * slope, len(clip)), random.uniform(-12, 25))
+
+
+def band_noise(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> np.ndarray:
+    """Insects, generators and hiss, steady or pulsing."""
+    low = _log_uniform(random, 150, 5500)
+    band = _filter(random.normal(size=len(clip)), 3, [low, min(7800, low * random.uniform(1.1, 3))], "band")
+    pulse = 1 + random.random() * np.sin(2 * np.pi * _log_uniform(random, 0.5, 30) * _seconds(clip))
+    return _mix(clip, band * pulse, random.uniform(-15, 15))
+
+
+def rumble(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> np.ndarray:
+    """Wind and handling."""
+    low = _filter(random.normal(size=len(clip)), random.integers(1, 5), _log_uniform(random, 40, 500), "low")
+    gusts = np.interp(_seconds(clip), np.arange(0, 31, 0.4), random.lognormal(0, random.random(), 78))
+    return _mix(clip, low * gusts, random.uniform(-22, 12))
+
+
+def babble(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> np.ndarray:
+    return _mix(clip, _voices(clip, random, others, random.integers(3, 9)), random.uniform(-8, 25))
+
+
+def second_talker(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> np.ndarray:
+    return _mix(clip, _voices(clip, random, others, random.integers(1, 3)), random.uniform(0, 22))
+
+
+def mains_buzz(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> np.ndarray:
+    harmonics = np.arange(1, random.integers(3, 60), random.integers(1, 3))[:, None]
+    waves = np.sin(2 * np.pi * harmonics * (random.choice([50, 60]) * _seconds(clip) + random.random()))
+    return _mix(clip, (waves / harmonics ** random.uniform(0, 1.3)).sum(axis=0), random.uniform(-18, 20))
+
+
+def notes(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> np.ndarray:
+    """Music, bells and birds."""
+    pitch = np.repeat(np.exp(random.uniform(4.7, 7.3, 400)), random.integers(1500, 9000))[: len(clip)]
+    phase = 2 * np.pi * np.cumsum(pitch) / SAMPLE_RATE
+    tune = np.sum([np.sin(k * phase) * random.random() / k for k in range(1, 6)], axis=0)
+    return _mix(clip, tune, random.uniform(-10, 20))
+
+
+def clicks(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> np.ndarray:
+    """Rain, knocks and crackle."""
+    strikes = random.normal(size=len(clip)) * (
+        random.random(len(clip)) < _log_uniform(random, 3, 300) / SAMPLE_RATE
+    )
+    ring = random.normal(size=2000) * np.exp(-np.arange(2000) / _log_uniform(random, 2, 400))
+    return _mix(clip, signal.fftconvolve(strikes, ring)[: len(clip)], random.uniform(-12, 18))
+
+
+def reverberation(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> np.ndarray:
+    decay_s = _log_uniform(random, 0.15, 2.0)
+    tail = random.normal(size=int(decay_s * SAMPLE_RATE))
+    tail *= 10 ** (-3 * _seconds(tail) / decay_s)
+    if random.random() < 0.5:
+        tail = _filter(tail, 1, _log_uniform(random, 1000, 7000), "low")
+    tail *= 10 ** (random.uniform(-12, 16) / 20) / np.linalg.norm(tail)
+    return clip + signal.fftconvolve(clip, tail)[: len(clip)]
+
+
+def echo(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> np.ndarray:
+    delay = int(random.uniform(0.03, 0.35) * SAMPLE_RATE)
+    return clip + random.uniform(0.1, 0.9) * np.pad(clip, (delay, 0))[: len(clip)]
+
+
+def clipping(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> np.ndarray:
+    driven = clip / (np.abs(clip).max() * _log_uniform(random, 0.004, 0.6))
+    return np.clip(driven, -1, 1) if random.random() < 0.7 else np.tanh(driven)
+
+
+def low_pass(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> np.ndarray:
+    muffled = _filter(clip, random.integers(2, 11), _log_uniform(random, 300, 5000), "low")
+    return _mix(muffled, random.normal(size=len(clip)), random.uniform(40, 110))
+
+
+def high_pass(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> np.ndarray:
+    band = [_log_uniform(random, 150, 2000), random.uniform(2800, 7900)]
+    return _filter(clip, random.integers(2, 9), band, "band")
+
+
+def dropouts(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> np.ndarray:
+    block = int(_log_uniform(random, 0.005, 0.2) * SAMPLE_RATE)
+    kept = random.random(len(clip) // block + 1) > random.uniform(0.02, 0.5)
+    return clip * np.maximum(np.repeat(kept, block)[: len(clip)], random.choice([0, 0, 0.1]))
+
+
+def quantisation(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> np.ndarray:
+    return np.round(clip / np.abs(clip).max() * _log_uniform(random, 2, 100))
+
+
+def compression(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> np.ndarray:
+    file = io.BytesIO()
+    level = random.uniform(0.93, 1.0)
+    soundfile.write(
+        file, clip / np.abs(clip).max(), SAMPLE_RATE, "OPUS", format="OGG", compression_level=level
+    )
+    return np.resize(soundfile.read(io.BytesIO(file.getvalue()))[0], len(clip))
+
+
+KINDS: dict[str, Damage] = {
+    damage.__name__: damage
+    for damage in (
+        *(white_noise, coloured_noise, band_noise, rumble, babble, second_talker, mains_buzz, notes, clicks),
+        *(reverberation, echo, clipping, low_pass, high_pass, dropouts, quantisation, compression),
+    )
+}
