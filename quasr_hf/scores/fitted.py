@@ -8,16 +8,19 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-from quasr_hf.processes import share_out
+from quasr_hf.processes import on_main_process
 from quasr_hf.scores.alignment import ANY_LETTER, ctc_agreement, frames_needed, greedy_text
 from quasr_hf.scores.clips import Clips
-from quasr_hf.scores.ctc_head import CtcHead, fit_head
+from quasr_hf.scores.heads import Heads, batches_by_length, seeded, train_heads
 from quasr_hf.whisper.features import FRAMES_PER_POSITION, FRAMES_PER_S
+from quasr_hf.whisper.packing import send
 
 FOLDS = 3
 MOST_FITTING_S = 2 * 3600
 LEAST_FITTING_S, LEAST_TRANSCRIPTS = 3 * 60, 45
+_BATCH, _EPOCHS, _LEAST_STEPS, _PEAK_RATE = 8, 10, 400, 4e-3
 _LEAST_OCCURRENCES = 10  # of a letter, for the heads to learn it
 _LEAST_AGREEMENT = 0.15  # below this median a_ctc on unseen clips, the heads have learnt nothing
 
@@ -56,16 +59,13 @@ class FittedAligner:
         usable = [i for i, target in enumerate(targets) if 0 < frames_needed(target) <= len(states[i])]
         folds = [fold_of(words) for words in transcripts]
 
-        def fit_without(fold: int) -> CtcHead:
-            seen = [i for i in usable if folds[i] != fold]
-            head = fit_head([states[i] for i in seen], [targets[i] for i in seen], len(learnable) + 1, seed)
-            return head.cpu()
-
         if len({folds[i] for i in usable}) < 2:
             raise CannotFit(
                 "too few of its transcripts fit their clips and have letters common enough to learn"
             )
-        self._heads = [head.to(states[0].device) for head in share_out(fit_without, range(FOLDS))]
+        seen = [[i for i in usable if folds[i] != fold] for fold in range(FOLDS)]
+        fitted = on_main_process(lambda: _fit_heads(states, targets, seen, len(learnable) + 1, seed).cpu())
+        self._heads = fitted.to(states[0].device)
         sample = usable[:96]
         heard = self.hear([states[i] for i in sample], [folds[i] for i in sample])
         agreements = [
@@ -90,9 +90,34 @@ class FittedAligner:
     @torch.no_grad()
     def hear(self, states: Sequence[Tensor], folds: Sequence[int]) -> list[Tensor]:
         """Each clip's log-probabilities from the head that was fitted without its fold."""
-        heard: dict[int, Tensor] = {}
-        for fold, head in enumerate(self._heads):
-            if members := [i for i, own in enumerate(folds) if own == fold]:
-                padded = head([states[i] for i in members]).cpu()
-                heard.update({i: each[: len(states[i])] for i, each in zip(members, padded, strict=True)})
-        return [heard[i] for i in range(len(states))]
+        members = [[i for i, own in enumerate(folds) if own == fold] for fold in range(FOLDS)]
+        most = max(map(len, members))
+        order = [i for group in members for i in [*group, *[None] * (most - len(group))]]
+        padded = (
+            self._heads([states[0][:1] if i is None else states[i] for i in order]).log_softmax(dim=2).cpu()
+        )
+        heard = dict(zip(order, padded, strict=True))
+        return [heard[i][: len(each)] for i, each in enumerate(states)]
+
+
+def _fit_heads(
+    states: Sequence[Tensor], targets: Sequence[list[int]], seen: Sequence[list[int]], labels: int, seed: int
+) -> Heads:
+    """One CTC head for each list of clips in `seen`."""
+    device = states[0].device
+    with seeded(seed, device) as random:
+        heads = Heads(len(seen), states[0].shape[1], labels).to(device)
+        heads.standardise_like(states)
+
+        def loss_of(batch: list[int]) -> Tensor:
+            return len(seen) * functional.ctc_loss(
+                heads([states[i] for i in batch]).log_softmax(dim=2).transpose(0, 1),
+                send(torch.tensor([label for i in batch for label in targets[i]]), device),
+                [len(states[i]) for i in batch],
+                [len(targets[i]) for i in batch],
+            )
+
+        steps = max(_LEAST_STEPS, _EPOCHS * max(map(len, seen)) // _BATCH)
+        batches = batches_by_length([len(each) for each in states], seen, _BATCH, steps, random)
+        train_heads(heads, batches, loss_of, _PEAK_RATE)
+    return heads

@@ -82,7 +82,7 @@ def train(
         "preset": preset,
         "settings": learning,
         "baseline_key": short_hash(json.dumps(request, sort_keys=True)),
-        "datasets": [_describe(each) for each in datasets],
+        "datasets": list(map(_describe, names, datasets)),
         "versions": {"quasr_hf": __version__, **{library: version(library) for library in _LIBRARIES}},
     }
     name = "-".join([*(Path(each.name).name for each in datasets), variant])
@@ -92,7 +92,7 @@ def train(
         advising_on_memory(args),
     ):
         logger.info("Training %s on %s, into %s.", recipe.model, ", ".join(map(_label, datasets)), folder)
-        stages = _Stages(Tuning(recipe, datasets, rows), settings, record)
+        stages = _Stages(Tuning(recipe, datasets, rows, args.device), settings, record)
         return stages.run(folder, variant, evaluate_untuned)
 
 
@@ -134,9 +134,10 @@ def _check_weighting(rows: pd.DataFrame, variant: str, args: Any, paper_scorers_
                 )
 
 
-def _describe(dataset: OpenedDataset) -> dict[str, Any]:
+def _describe(name: str | Path, dataset: OpenedDataset) -> dict[str, Any]:
     return {
         "name": dataset.name,
+        "folder": str(Path(name).resolve()) if Path(name).is_dir() else None,  # never uploaded
         "synthetic": dataset.synthetic,
         "content_hash": dataset.content_hash,
         "scorers": dict(dataset.description.scorers),
@@ -178,8 +179,7 @@ class _Stages:
         logger.info("Decoding with the untuned model.")
         args = training_arguments(self.settings, str(folder))
         return {
-            split: each.metrics
-            for split, each in self.tuning.evaluate(self.tuning.untuned(args), args).items()
+            split: each.metrics for split, each in self.tuning.evaluate(self.tuning.untuned(), args).items()
         }
 
     def _train_into(

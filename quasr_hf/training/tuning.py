@@ -32,10 +32,10 @@ class Tuning:
     """What a baseline and its weighted run share: the speech, its features and its targets."""
 
     def __init__(
-        self, recipe: Recipe, datasets: Sequence[OpenedDataset], rows: Mapping[str, pd.DataFrame]
+        self, recipe: Recipe, datasets: Sequence[OpenedDataset], rows: Mapping[str, pd.DataFrame], device: Any
     ) -> None:
         self.recipe = recipe
-        self._base = load_whisper(recipe.model)
+        self._base = load_whisper(recipe.model).to(device)
         self._processor = WhisperProcessor.from_pretrained(recipe.model)
         self._speller = speller = Speller(self._processor.tokenizer, self._base)
         languages = sorted({language for table in rows.values() for language in table["language"]})
@@ -68,10 +68,10 @@ class Tuning:
             restricted=restricted,
         )
 
-    def untuned(self, args: Any) -> Recogniser:
+    def untuned(self) -> Recogniser:
         """Whisper as it comes, with its own window and tokens."""
         vocabulary = self._fit_vocabulary(by_character=False, restricted=False)
-        return Recogniser(self._base.to(args.device), self._processor, vocabulary, short_window=False)
+        return Recogniser(self._base, self._processor, vocabulary, short_window=False)
 
     def trainer(
         self, args: Any, weights: Sequence[float] | None, callbacks: Sequence[Any] = ()

@@ -1,0 +1,52 @@
+"""Time training, decoding and scoring beside stock transformers + PEFT, on the same clips and settings.
+
+    python recipes/benchmark.py --dataset FOLDER --model openai/whisper-tiny --json results.json
+
+Contenders: stock (30 s window), unpadded (stock with the encoder cut to the batch's longest clip), ours,
+wav2vec2 (an alignment pass) and our-scorers.
+"""
+
+import argparse
+import logging
+import sys
+from pathlib import Path
+
+from quasr_hf.benchmark.comparison import CONTENDERS, format_results, run_benchmark
+from quasr_hf.dataset.demo import default_dataset
+from quasr_hf.errors import QuasrError
+from quasr_hf.files import write_json
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--dataset", help="a built dataset (default: as for training)")
+    parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
+    parser.add_argument("--seconds", type=float, default=40, help="how long to time each one's training")
+    parser.add_argument("--whole", action="store_true", help="take every step of every epoch instead")
+    parser.add_argument(
+        "--random-weights", action="store_true", help="download only the model's configuration"
+    )
+    parser.add_argument("--aligner", default="facebook/wav2vec2-base-960h")
+    parser.add_argument("--preset", default="default")
+    parser.add_argument("--model", default=argparse.SUPPRESS)
+    for flag in ("--lora_rank", "--per_device_train_batch_size", "--num_train_epochs"):
+        parser.add_argument(flag, type=int, default=argparse.SUPPRESS)
+    parser.add_argument("--json", type=Path, help="write the figures to this file too")
+    options = vars(parser.parse_args())
+
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("quasr_hf").setLevel(logging.INFO)
+    json_file = options.pop("json")
+    if options.pop("whole"):
+        options["seconds"] = None
+    try:
+        results = run_benchmark(options.pop("dataset") or default_dataset(), **options)
+    except QuasrError as error:
+        sys.exit(str(error))
+    print(format_results(results))
+    if json_file:
+        write_json(json_file, results)
+
+
+if __name__ == "__main__":
+    main()
