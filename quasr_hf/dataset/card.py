@@ -3,7 +3,8 @@
 import html
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict
 from hashlib import sha256
 from typing import Any
 
@@ -15,6 +16,9 @@ from quasr_hf.corpus.utterance import SPEAKER_JOINER
 from quasr_hf.dataset.record import Description
 
 DESCRIPTION_KEY = "quasr"
+SYNTHETIC_NOTE = (
+    "**Synthetic.** The speech is machine-made, and results on it say nothing about a real language."
+)
 
 _COLUMNS = {
     "id": "unique across corpora, and unchanged as the corpus grows or is corrected",
@@ -48,39 +52,53 @@ _COLUMNS = {
 _SEAL = "<!-- Written by quasr_hf. A build replaces this file unless it has been edited. {} -->\n"
 
 
-def render_card(description: Description, splits: DatasetDict) -> str:
-    """README.md for a dataset: a function of these two alone, so that it can be made again for the Hub."""
+def render_card(description: Description, splits: DatasetDict, remark: str = "") -> str:
+    """README.md for a dataset: a function of its arguments alone, so it can be made again for the Hub."""
     languages = sorted({code for split in splits.values() for code in split.unique("language")})
+    levels = {level for split in splits.values() for level in split.unique("access")}
     front_matter = {
         "pretty_name": description.name,
         "task_categories": ["automatic-speech-recognition"],
-        "language": [code for code in languages if re.fullmatch("[a-z]{2,3}", code) and code != "und"],
+        "language": hub_languages(languages),
         "tags": ["quasr", *["synthetic"] * description.synthetic],
         **loading_instructions(description),
         DESCRIPTION_KEY: _shareable(description),
     }
     sections = [
-        f"---\n{yaml.safe_dump(front_matter, sort_keys=False, allow_unicode=True)}---",
-        f"# {_plain(description.name)}",
-        "**Synthetic.** The speech is machine-made, and results on it say nothing about a real language."
-        * description.synthetic,
-        _plain(description.about),
+        yaml_block(front_matter),
+        f"# {plain(description.name)}",
+        SYNTHETIC_NOTE * description.synthetic,
+        plain(description.about),
         "Transcribed speech, built with quasr_hf. Open it with `datasets.load_dataset`, and read a row's "
         'samples with `quasr_hf.load_audio(row)` or `soundfile.read(io.BytesIO(row["audio"]["bytes"]))`.',
         "## Contents",
-        _table(("Language", "Split", "Utterances", "Hours", "Speakers"), _contents(splits)),
+        table(("Language", "Split", "Utterances", "Hours", "Speakers"), _contents(splits)),
         f"Splits not given by the source are made by {description.split_by}, with seed {description.seed}.",
         "## Scores",
-        _scorers(description),
+        describe_scorers(description.scorers),
         "## Access and sources",
-        *_access(description, splits),
-        "## Columns",
-        _table(
-            ("Column", "Meaning"), [(f"`{c}`", _COLUMNS.get(c, "")) for c in splits["train"].column_names]
+        *describe_access(
+            asdict(description.access) | {"level": strictest(levels), "items": description.items}
         ),
+        remark,
+        "## Columns",
+        table(("Column", "Meaning"), [(f"`{c}`", column_meaning(c)) for c in splits["train"].column_names]),
     ]
     body = "\n\n".join(filter(None, sections)) + "\n\n"
     return body + _seal(body)
+
+
+def column_meaning(name: str) -> str:
+    """Empty for a column that this package did not make."""
+    return _COLUMNS.get(name, "explains `trust`" if name.startswith("trust_") else "")
+
+
+def hub_languages(languages: Iterable[str]) -> list[str]:
+    return [code for code in languages if re.fullmatch("[a-z]{2,3}", code) and code != "und"]
+
+
+def yaml_block(front_matter: Mapping[str, Any]) -> str:
+    return f"---\n{yaml.safe_dump(front_matter, sort_keys=False, allow_unicode=True)}---"
 
 
 def loading_instructions(description: Description) -> dict[str, Any]:
@@ -121,37 +139,36 @@ def _contents(splits: DatasetDict) -> Iterator[Sequence[str]]:
             speakers[language].update(filter(None, speaker.split(SPEAKER_JOINER)))
         for code in sorted(counts):
             hours = f"{seconds[code] / 3600:.2f}"
-            yield _plain(code), name, f"{counts[code]:,}", hours, str(len(speakers[code]) or "not given")
+            yield plain(code), name, f"{counts[code]:,}", hours, str(len(speakers[code]) or "not given")
 
 
-def _scorers(description: Description) -> str:
-    if not description.scorers:
+def describe_scorers(scorers: Mapping[str, str]) -> str:
+    if not scorers:
         return "This dataset was built without scores."
-    used = "; ".join(f"{role}: {_plain(name)}" for role, name in description.scorers.items())
+    used = "; ".join(f"{role}: {plain(name)}" for role, name in scorers.items())
     return f"The scores follow QuaSR (arXiv 2607.03658) and belong to this train split. Scorers: {used}."
 
 
-def _access(description: Description, splits: DatasetDict) -> Iterator[str]:
-    levels = {level for split in splits.values() for level in split.unique("access")}
-    stated = description.access
-    yield f"The strictest access level among the rows is **{strictest(levels)}**."
+def describe_access(access: Mapping[str, Any]) -> Iterator[str]:
+    """The paragraphs for a statement like `OpenedDataset.access`."""
+    yield f"The strictest access level among the rows is **{plain(access['level'])}**."
     yield (
-        f"Licence: {_plain(stated.licence)}"
-        if stated.licence
+        f"Licence: {plain(access['licence'])}"
+        if access["licence"]
         else "No licence is stated, so none is granted."
     )
-    yield f"Rights: {_plain(stated.rights)}" * bool(stated.rights)
-    yield f"Cite as: {_plain(stated.citation)}" * bool(stated.citation)
-    if description.items:
+    yield f"Rights: {plain(access['rights'])}" * bool(access["rights"])
+    yield f"Cite as: {plain(access['citation'])}" * bool(access["citation"])
+    if access["items"]:
         keys = ("id", "title", "access", "conditions", "citation")
-        rows = ([_plain(item[key]) for key in keys] for item in description.items)
-        yield _table(("Item", "Title", "Access", "Conditions", "Citation"), rows)
+        rows = ([plain(item[key]) for key in keys] for item in access["items"])
+        yield table(("Item", "Title", "Access", "Conditions", "Citation"), rows)
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     """Text from a corpus stays text: it opens no tag, link or table cell."""
     return re.sub(r"([\\`*\[\]|#])", r"\\\1", html.escape(" ".join(text.split()), quote=False))

@@ -24,7 +24,7 @@ CARD_FILE = "README.md"
 # Where README.md is the user's, `datasets` reads the first of these, and the card goes in the second.
 _LOADER_FILE, _SPARE_CARD_FILE = ".huggingface.yaml", "DATASET_CARD.md"
 _SHARD_BYTES = 250 * 10**6
-_SHARD_NAME = re.compile(rf"({'|'.join(SPLITS)})-[0-9a-f]{{16}}-[0-9]{{5}}\.parquet")
+SHARD_NAME = re.compile(rf"({'|'.join(SPLITS)})-[0-9a-f]{{16}}-[0-9]{{5}}\.parquet")
 _SKIPPED_COLUMNS = ("file", "tier", "start", "end", "reason", "detail", "recording", "text")
 
 
@@ -91,7 +91,7 @@ def store(
         (folder / _LOADER_FILE).unlink(missing_ok=True)
         (folder / _SPARE_CARD_FILE).unlink(missing_ok=True)
     for path in (folder / "data").iterdir():
-        if _SHARD_NAME.fullmatch(path.name) and f"data/{path.name}" not in shards:
+        if SHARD_NAME.fullmatch(path.name) and f"data/{path.name}" not in shards:
             path.unlink()
 
 
