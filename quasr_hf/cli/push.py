@@ -1,0 +1,41 @@
+"""`quasr push`"""
+
+import argparse
+from pathlib import Path
+
+
+def main(argv: list[str]) -> None:
+    parser = argparse.ArgumentParser(
+        prog="quasr push",
+        description="Upload a dataset or a run to the Hugging Face Hub, privately unless --public is given.",
+    )
+    parser.add_argument(
+        "folder", type=Path, metavar="FOLDER_OR_RUN", help="a folder made by quasr build or quasr train"
+    )
+    parser.add_argument("repo_id", metavar="REPO_ID", help="the repository, as OWNER/NAME")
+    parser.add_argument(
+        "--public", action="store_true", help="let anyone download it; needs access.rights in corpus.yaml"
+    )
+    parser.add_argument(
+        "--dry-run", action="store_true", help="check and list what would go, without contacting the Hub"
+    )
+    parser.add_argument(
+        "--dataset",
+        dest="datasets",
+        type=Path,
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="FOLDER",
+        help="for a run: where a dataset that it was trained on is now, if it has moved",
+    )
+    parser.add_argument(
+        "--base-model",
+        metavar="HUB_ID",
+        help="for a run trained from a model in a folder: that model's id on the Hub",
+    )
+    args = parser.parse_args(argv)
+
+    from quasr_hf.publishing.push import push  # loads `datasets`, which --help need not wait for
+
+    push(**vars(args))

@@ -1,0 +1,101 @@
+"""The card of a pushed run."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from quasr_hf.dataset.card import (
+    SYNTHETIC_NOTE,
+    describe_access,
+    describe_scorers,
+    hub_languages,
+    plain,
+    table,
+    yaml_block,
+)
+
+UNNAMED_BASE = "base-model"  # stands for a base model that was a local folder
+
+_CALL = """```python
+from pathlib import Path
+
+import torch
+from huggingface_hub import snapshot_download
+
+from quasr_hf import load_audio
+from quasr_hf.recognition.decoding import decode
+from quasr_hf.whisper.loading import Recogniser
+from quasr_hf.whisper.store import FeatureStore
+
+recogniser = Recogniser.load(Path(snapshot_download({repo_id!r})))
+clips = FeatureStore([load_audio({{"path": "clip.wav"}})], recogniser.model.config.num_mel_bins)
+print(decode(recogniser, clips, [{language!r}], torch.float32)[0].text)
+```"""
+
+
+def render_model_card(
+    repo_id: str, record: Mapping[str, Any], metrics: Mapping[str, Any], languages: Sequence[str]
+) -> str:
+    """README.md for a run, from the cleaned content of run.json and metrics.json."""
+    base, datasets, trained_on = record["settings"]["model"], record["datasets"], record["trained_on"]
+    synthetic = any(dataset["synthetic"] for dataset in datasets)
+    front_matter = {
+        "pipeline_tag": "automatic-speech-recognition",
+        "library_name": "peft",
+        **({} if base == UNNAMED_BASE else {"base_model": base}),
+        "language": hub_languages(languages),
+        "tags": ["quasr", "whisper", "lora", *["synthetic"] * synthetic],
+    }
+    sections = [
+        yaml_block(front_matter),
+        f"# {plain(repo_id.partition('/')[2])}",
+        SYNTHETIC_NOTE * synthetic,
+        f"A LoRA adapter for {'a Whisper model' if base == UNNAMED_BASE else plain(base)}, trained with "
+        f"quasr_hf (variant {plain(record['variant'])}) on {trained_on['utterances']:,} utterances, "
+        f"{trained_on['hours']:.2f} hours. Languages: {plain(', '.join(languages))}. "
+        "`run.json` has the settings.",
+        "## Results",
+        *_results(metrics, record["variant"]),
+        "## Use",
+        "With quasr_hf installed, this transcribes a clip of up to 30 s as the results were measured.",
+        f"The base model is not on the Hub: put a copy in a folder named `{base}`, in the working directory."
+        * (base == UNNAMED_BASE),
+        _CALL.format(repo_id=repo_id, language=languages[0]),
+        "## Training data",
+        "These terms are the data's. No licence is stated for the model itself.",
+        *(paragraph for dataset in datasets for paragraph in _source(dataset)),
+    ]
+    return "\n\n".join(filter(None, sections)) + "\n"
+
+
+def _results(metrics: Mapping[str, Any], variant: str) -> Iterator[str]:
+    models = {name: metrics[name] for name in ("untuned", "baseline") if name in metrics}
+    rows = [
+        (
+            plain(model),
+            split,
+            plain(language),
+            f"{own['utterances']:,}",
+            f"{own['wer']:.1f}",
+            f"{own['cer']:.1f}",
+        )
+        for split in ("test", "validation")
+        for model, measured in {f"this model ({variant})": metrics, **models}.items()
+        if split in measured
+        for language, own in _by_language(measured[split]).items()
+    ]
+    if not rows:
+        yield "There was no validation or test split, so errors were not measured."
+        return
+    yield table(("Model", "Split", "Language", "Utterances", "WER %", "CER %"), rows)
+    yield f"Text was compared after normalisation: {plain(metrics['normalisation'])}."
+
+
+def _by_language(measured: Mapping[str, Any]) -> Mapping[str, Any]:
+    languages = measured["by_language"]
+    return languages if len(languages) == 1 else {"all": measured, **languages}
+
+
+def _source(dataset: Mapping[str, Any]) -> Iterator[str]:
+    yield f"### {plain(dataset['name'])}"
+    yield describe_scorers(dataset["scorers"])
+    yield from describe_access(dataset["access"])

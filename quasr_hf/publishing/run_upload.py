@@ -1,0 +1,146 @@
+"""Staging a run: the adapter and what decoding needs, with cleaned copies of its settings."""
+
+import json
+import re
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from quasr_hf.corpus.access import CLOSED
+from quasr_hf.dataset.storage import CARD_FILE
+from quasr_hf.errors import QuasrError
+from quasr_hf.files import write_json, write_text
+from quasr_hf.publishing.dataset_upload import credited_items
+from quasr_hf.publishing.hub import require_repo_id
+from quasr_hf.publishing.local_details import (
+    is_local_model,
+    shareable_flags,
+    shareable_scorer,
+    without_local_details,
+)
+from quasr_hf.publishing.model_card import UNNAMED_BASE, render_model_card
+from quasr_hf.publishing.permission import describe_permission, own_words
+from quasr_hf.publishing.pseudonyms import Pseudonyms
+from quasr_hf.publishing.run_access import TrainingInput, permitted_inputs
+from quasr_hf.publishing.upload import Upload
+from quasr_hf.training.run_folder import METRICS_FILE, RUN_FILE, read_run
+
+_ADAPTER_CONFIG, _ADAPTER, _DECODING = "adapter_config.json", "adapter_model.safetensors", "decoding.json"
+_BASE_KEY = "base_model_name_or_path"
+_REQUIRED = (_ADAPTER_CONFIG, _ADAPTER, _DECODING, METRICS_FILE)
+_COPIED = (_ADAPTER, "tokenizer.json", "vocab.json", "merges.txt", "added_tokens.json", "normalizer.json")
+_CLEANED = (
+    *(_ADAPTER_CONFIG, _DECODING, METRICS_FILE, "generation_config.json", "processor_config.json"),
+    *("preprocessor_config.json", "tokenizer_config.json", "special_tokens_map.json"),
+)
+_RUN_KEYS = ("format_version", "variant", "preset", "versions", "trained_on")
+_CACHED_MODEL = re.compile(r"models--([\w.-]+?)--([\w.-]+)[/\\]snapshots[/\\]")
+
+
+def stage_run(
+    run: Path, staging: Path, repo_id: str, public: bool, moved: Sequence[Path], base_model: str | None
+) -> Upload:
+    record = read_run(run)
+    if missing := [name for name in _REQUIRED if not (run / name).is_file()]:
+        raise QuasrError(f"{run} has lost {', '.join(missing)}. Restore it, or train again.")
+    if not record.get("datasets") or not all("access" in entry for entry in record["datasets"]):
+        raise QuasrError(
+            f"{run / RUN_FILE} does not record the access to its data. Restore it, or train again."
+        )
+    inputs = permitted_inputs(run, record["datasets"], moved, public)
+
+    configs = {name: _read_json(run / name) for name in _CLEANED if (run / name).is_file()}
+    trained_from = configs[_ADAPTER_CONFIG].get(_BASE_KEY) or ""
+    base = _shared_base(trained_from, base_model)
+    shared = without_local_details(configs) | {RUN_FILE: _shared_record(record, inputs, base)}
+    shared[_ADAPTER_CONFIG][_BASE_KEY] = base
+    shared = _renamed(shared, _names_to_hide(inputs))
+    for name, content in shared.items():
+        write_json(staging / name, content)
+    for name in _COPIED:
+        if (run / name).is_file():
+            shutil.copyfile(run / name, staging / name)
+    languages = list(shared[_DECODING]["language_tokens"])
+    write_text(
+        staging / CARD_FILE, render_model_card(repo_id, shared[RUN_FILE], shared[METRICS_FILE], languages)
+    )
+
+    places = [run.resolve(), Path(trained_from), *(each.folder.resolve() for each in inputs if each.folder)]
+    return Upload(
+        repo_type="model",
+        staging=staging,
+        notes=_notes(inputs, base),
+        local_paths=[str(place) for place in places if place.is_absolute()],
+        own_words=[words for each in inputs for words in own_words(each.access)],
+    )
+
+
+def _read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise QuasrError(f"{path} is damaged ({error}). Restore it, or train again.") from error
+
+
+def _shared_base(trained_from: str, given: str | None) -> str:
+    if given:
+        require_repo_id(given)
+        return given
+    if cached := _CACHED_MODEL.search(trained_from):
+        return "/".join(cached.groups())
+    return UNNAMED_BASE if is_local_model(trained_from) else trained_from
+
+
+def _shared_record(record: Mapping[str, Any], inputs: Sequence[TrainingInput], base: str) -> dict[str, Any]:
+    return {
+        **without_local_details({key: record[key] for key in _RUN_KEYS if key in record}),
+        "settings": shareable_flags(record.get("settings", {})) | {"model": base},
+        "datasets": list(map(_shared_input, inputs)),
+    }
+
+
+def _shared_input(source: TrainingInput) -> dict[str, Any]:
+    """It stays closed for whoever pushes a downloaded copy, without naming a recording or a speaker."""
+    items = credited_items(source.access["items"])
+    closed = ["some of its recordings"] * bool(source.access["closed"])
+    items = [item | {"access": CLOSED} if item["id"] in source.access["closed"] else item for item in items]
+    return {
+        **{key: source.recorded[key] for key in ("name", "synthetic", "content_hash")},
+        "scorers": {
+            role: shareable_scorer(name) for role, name in source.recorded.get("scorers", {}).items()
+        },
+        "access": {**source.access, "closed": closed, "blocked": closed, "items": items},
+    }
+
+
+def _names_to_hide(inputs: Sequence[TrainingInput]) -> dict[str, str]:
+    """A dataset is named after its folder, which may be named after a speaker."""
+    return {
+        name: f"corpus-{number}"
+        for number, each in enumerate(inputs, 1)
+        if each.dataset and not each.access["keep_speaker_names"]
+        if Pseudonyms(each.dataset.splits).names_someone(name := each.recorded["name"])
+    }
+
+
+def _renamed(content: Any, names: Mapping[str, str]) -> Any:
+    """Keys too: a corpus of unknown language lends its name to the language."""
+    if isinstance(content, dict):
+        return {names.get(key, key): _renamed(entry, names) for key, entry in content.items()}
+    if isinstance(content, list):
+        return [_renamed(entry, names) for entry in content]
+    return names.get(content, content)
+
+
+def _notes(inputs: Sequence[TrainingInput], base: str) -> list[str]:
+    unnamed = (
+        "The base model was a folder on this machine, and does not go. Pass --base-model with its Hub id, or "
+        f'else whoever loads this run needs a copy of it in a folder named "{UNNAMED_BASE}".'
+    )
+    return [
+        unnamed if base == UNNAMED_BASE else f"Base model: {base}.",
+        *(describe_permission(each.recorded["name"], each.access) for each in inputs),
+        "No transcripts, predictions or checkpoints go. Not hidden: the datasets' names, the archive's "
+        "citations, which are owed as credit, and whatever the model has memorised, names included.",
+    ]
