@@ -38,7 +38,12 @@ def permitted_inputs(
     folders = [Path(entry["folder"]) if entry.get("folder") else None for entry in entries]
     for folder in moved:
         folders[_entry_number(folder, entries, trained)] = folder
-    inputs = [_as_it_stands(entry, folder, trained) for entry, folder in zip(entries, folders, strict=True)]
+    datasets = [open_dataset(folder) if folder and is_built(folder) else None for folder in folders]
+    # Not read from the build records, which forget departed rows when a corpus is split afresh.
+    all_remain = bool(trained) and not trained.difference(*map(_origins, datasets))
+    inputs = [
+        _as_it_stands(*each, trained, all_remain) for each in zip(entries, folders, datasets, strict=True)
+    ]
     for each in inputs:
         _require_permission(each, public)
     return inputs
@@ -59,16 +64,21 @@ def _require_permission(source: TrainingInput, public: bool) -> None:
     require_permission(source.access, public, subject, settings, "build again and train again")
 
 
-def _as_it_stands(entry: Mapping[str, Any], folder: Path | None, trained: set[str]) -> TrainingInput:
+def _as_it_stands(
+    entry: Mapping[str, Any],
+    folder: Path | None,
+    dataset: OpenedDataset | None,
+    trained: set[str],
+    all_remain: bool,
+) -> TrainingInput:
     recorded = entry["access"]
-    if not folder or not (is_built(folder) or (folder / SETTINGS_FILE).is_file()):
+    if not folder or not (dataset or (folder / SETTINGS_FILE).is_file()):
         logger.info(
             "The folder of %s is not at hand, so its terms are those recorded in training. "
             "If it has moved, name it with --dataset.",
             entry["name"],
         )
         return TrainingInput(entry, recorded, None, None)
-    dataset = open_dataset(folder) if is_built(folder) else None
     if dataset and dataset.access["needs_rebuild"]:
         raise QuasrError(
             f"{folder / SETTINGS_FILE} has closed or excluded more since the build, and the model may have "
@@ -78,11 +88,10 @@ def _as_it_stands(entry: Mapping[str, Any], folder: Path | None, trained: set[st
         return TrainingInput(entry, dataset.access, folder, dataset)
 
     settings, own = read_settings(folder), trained & _keys_ever_in(folder)
-    origins = _origins(dataset) if dataset else {}
     closed = set(dataset.access["closed"] if dataset else ())
     if own:  # what has been added since is nothing to the model
-        closed &= {origins.get(key) for key in own}
-    if not own or own - origins.keys():
+        closed &= {origin for key, origin in _origins(dataset).items() if key in own}
+    if not all_remain:
         closed |= _withdrawn(settings, entry["name"])
     closed |= set(recorded["closed"])
     blocked = {name for name in closed if not matches_name(settings.access.allow_closed, [name])}
@@ -99,11 +108,11 @@ def _as_it_stands(entry: Mapping[str, Any], folder: Path | None, trained: set[st
     return TrainingInput(entry, access, None if is_another else folder, dataset)
 
 
-def _origins(dataset: OpenedDataset) -> dict[str, str]:
+def _origins(dataset: OpenedDataset | None) -> dict[str, str]:
     """Each row's item, or else its recording, by key."""
     return {
         _key(row["id"]): row["item"] or row["recording"]
-        for split in dataset.splits.values()
+        for split in (dataset.splits.values() if dataset else ())
         for row in split.select_columns(["id", "item", "recording"]).to_list()
     }
 

@@ -133,6 +133,12 @@ def test_an_item_closed_after_training_stops_the_model_even_once_it_is_dropped(h
     push(run, REPO)
 
 
+def test_a_fresh_split_does_not_hide_a_withdrawn_speaker(hub, corpus, run):
+    build(corpus, settings={"exclude": [{"speaker": "A"}], "seed": 5})
+    with pytest.raises(QuasrError, match=r"closed material: A\."):
+        push(run, REPO)
+
+
 def test_an_item_closed_in_training_stays_closed_when_its_files_go(hub, corpus, tmp_path):
     say(corpus, access={"closed": ["ZZ1-001"]})
     run = write_run(tmp_path / "run", corpus)
