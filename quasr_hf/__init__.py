@@ -13,6 +13,10 @@ _HOMES = {
     "transcript_stability": "text",
     "add_scores": "dataset.scoring",
     "add_weights": "dataset.weights",
+    "build_dataset": "dataset.build",
+    "ErrorRates": "recognition.metrics",
+    "train": "training.run",
+    "push": "publishing.push",
     "SampleLossCallback": "training.callback",
     "WeightedSeq2SeqTrainer": "training.trainer",
 }

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import soundfile
-from scipy import signal
+from scipy import ndimage, signal, special
 
 from quasr_hf.audio import SAMPLE_RATE
 
@@ -141,10 +141,39 @@ def compression(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) 
     return np.resize(soundfile.read(io.BytesIO(file.getvalue()))[0], len(clip))
 
 
+def _random_field(shape: tuple[int, ...], random: Random) -> np.ndarray:
+    """Smooth random values over [bins, frames]: a shape in frequency, one in time, and one in both."""
+    field = np.zeros(shape)
+    for varies in ((1, 0), (0, 1), (1, 1)):
+        knots = [int(_log_uniform(random, 2, 60)) if each else 1 for each in varies]
+        spread = ndimage.zoom(random.normal(size=knots), np.divide(shape, knots), order=1, mode="nearest")
+        field += spread * random.random() ** 2
+    return field / field.std()
+
+
+def _shaped(sound: np.ndarray, gain: Callable[[np.ndarray], np.ndarray], random: Random) -> np.ndarray:
+    spectrum = signal.stft(sound, nperseg=512)[2]
+    return signal.istft(spectrum * gain(_random_field(spectrum.shape, random)), nperseg=512)[1][: len(sound)]
+
+
+def any_noise(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> np.ndarray:
+    """Noise of no particular source, so that the fit does not learn a list of sounds."""
+    low = _filter(random.normal(size=len(clip)), 1, _log_uniform(random, 100, 7000), "low")
+    depth_db = random.uniform(3, 20)
+    return _mix(clip, _shaped(low, lambda field: 10 ** (depth_db * field / 20), random), random.uniform(-15, 15))
+
+
+def any_loss(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> np.ndarray:
+    """Parts of the spectrogram turned down, as by noise suppression, gain control or a failing microphone."""
+    depth_db, edge, sharpness = random.uniform(8, 70), random.uniform(0, 1.5), _log_uniform(random, 1, 12)
+    return _shaped(clip, lambda field: 10 ** (-depth_db * special.expit((field - edge) * sharpness) / 20), random)
+
+
 KINDS: dict[str, Damage] = {
     damage.__name__: damage
     for damage in (
         *(white_noise, coloured_noise, band_noise, rumble, babble, second_talker, mains_buzz, notes, clicks),
         *(reverberation, echo, clipping, low_pass, high_pass, dropouts, quantisation, compression),
+        *(any_noise, any_loss),
     )
 }

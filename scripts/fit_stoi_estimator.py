@@ -2,59 +2,56 @@
 
     python scripts/fit_stoi_estimator.py --clean TABLE_OR_FOLDER ... --check TABLE_OR_FOLDER ...
 
---clean is joined by espeak-ng speech in many languages. --check should be other languages: it is only reported on.
-Needs the dev extra and espeak-ng.
+--clean is joined by espeak-ng speech in many languages. --check should be other languages, and is only
+reported on. Needs the dev extra and espeak-ng.
 """
 
 import argparse
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import soxr
 import torch
-from damage import KINDS
+from damage import KINDS, coloured_noise, rumble
+from numpy.lib.stride_tricks import sliding_window_view
 from pystoi import stoi
+from pystoi.stoi import OBM
+from safetensors.torch import save_file
 from scipy.stats import spearmanr
+from torch import Tensor
+from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
 from tqdm import trange
 
 from quasr_hf import scores
 from quasr_hf.audio import SAMPLE_RATE, load_audio
-from quasr_hf.scores.acoustic import ESTIMATOR_FILE, estimate_stoi
+from quasr_hf.scores.acoustic import ESTIMATOR_FILE, pool_stoi, stoi_network
 from quasr_hf.scores.clips import Clips
+from quasr_hf.scores.heads import Heads, batches_by_length, seeded, train_heads
 
-VOICES = [
-    "am",
-    "ar",
-    "de",
-    "es",
-    "fi",
-    "haw",
-    "hi",
-    "id",
-    "ka",
-    "kl",
-    "mi",
-    "qu",
-    "ru",
-    "sw",
-    "ta",
-    "tn",
-    "tr",
-    "vi",
-]
-VARIANTS = ["m1", "m2", "m3", "m4", "m7", "f1", "f2", "f3", "f4", "klatt", "klatt2", "klatt3"]
+CPU = torch.device("cpu")
+VOICES = ("am", "ar", "de", "es", "fi", "haw", "hi", "id", "ka", "kl", "mi", "qu", "ru", "sw", "ta", "vi")
+VARIANTS = ("m1", "m2", "m3", "m4", "m7", "f1", "f2", "f3", "f4", "klatt", "klatt2", "klatt3")
 LONGEST_S = 6
-HIDDEN, EPOCHS = 96, 40
+STEPS = 2000
+COMMON_KINDS = ("white_noise", "babble", "reverberation", "clipping")
+LEFT_OUT_TOGETHER = (
+    ("rumble", "low_pass", "dropouts", "mains_buzz"),
+    ("white_noise", "second_talker", "notes", "echo", "clipping", "compression", "any_noise"),
+    ("coloured_noise", "band_noise", "babble", "clicks", "reverberation", "high_pass", "quantisation", "any_loss"),
+)
 
 
 @dataclass(frozen=True)
 class Damaged:
-    statistics: torch.Tensor
-    stoi: torch.Tensor
-    kinds: list[set[str]]
+    states: Tensor
+    kinds: list[str]
+    stoi: float
+    frames: Tensor  # [positions, 1 + bands]: whether there is speech, and each band's correlation around it
 
 
 def read_clips(path: Path, most: int = 600) -> list[np.ndarray]:
@@ -68,88 +65,107 @@ def read_clips(path: Path, most: int = 600) -> list[np.ndarray]:
 
 
 def synthesise(random: np.random.Generator) -> np.ndarray:
-    syllables = [
-        c + v
-        for c in ["p", "t", "k", "b", "d", "g", "m", "n", "ng", "s", "f", "h", "l", "r", "w", "y", "sh", "ch"]
-        for v in "aeiou"
-    ]
-    text = " ".join(
-        "".join(random.choice(syllables, random.integers(1, 4))) for _ in range(random.integers(5, 11))
-    )
+    syllables = [consonant + vowel for consonant in [*"ptkbdgmnsfhlrwy", "ng", "sh"] for vowel in "aeiou"]
+    words = ["".join(random.choice(syllables, random.integers(1, 4))) for _ in range(random.integers(5, 11))]
     voice = f"{random.choice(VOICES)}+{random.choice(VARIANTS)}"
-    style = ["-s", str(random.integers(130, 200)), "-p", str(random.integers(25, 75))]
-    speech = subprocess.run(
-        ["espeak-ng", "--stdout", "-v", voice, *style, text], capture_output=True, check=True
-    )
+    style = ["-v", voice, "-s", str(random.integers(130, 200)), "-p", str(random.integers(25, 75))]
+    speech = subprocess.run(["espeak-ng", "--stdout", *style, " ".join(words)], capture_output=True, check=True)
     return load_audio({"bytes": speech.stdout})[: LONGEST_S * SAMPLE_RATE]
 
 
 def revoice(clip: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """As clean, but with another pitch, pace, microphone and pause, so that the fit cannot lean on a few voices."""
+    """As good a recording, with another pitch, pace, microphone and background: the fit must not lean on a few."""
     clip = load_audio({"array": clip, "sampling_rate": int(SAMPLE_RATE * random.uniform(0.82, 1.22))})
     spectrum = np.fft.rfft(clip)
     gains_db = np.interp(np.linspace(0, 7, len(spectrum)), np.arange(8), random.normal(0, 4, 8))
     pauses = random.integers(0, SAMPLE_RATE, 2) * (random.random(2) < 0.4)
     clip = np.pad(np.fft.irfft(spectrum * 10 ** (gains_db / 20), len(clip)), pauses)
-    return clip + random.normal(0, clip.std() * 10 ** (-random.uniform(40, 80) / 20), len(clip))
+    for background, below_db in ((coloured_noise, (30, 70)), (rumble, (28, 70))):
+        added = background(clip, random, ()) - clip
+        clip = clip + added * clip.std() / added.std() * 10 ** (-random.uniform(*below_db) / 20)
+    return clip
 
 
-def damage(clean: Sequence[np.ndarray], count: int, random: np.random.Generator, *, fitting: bool) -> Damaged:
+def stoi_by_frame(clean: np.ndarray, spoilt: np.ndarray, positions: int) -> Tensor | None:
+    """STOI's terms before their mean (Taal et al., 2011), which teach far more than one figure for a clip."""
+
+    def energies_and_bands(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        resampled = soxr.resample(samples.astype(np.float32), SAMPLE_RATE, 10_000)
+        frames = sliding_window_view(resampled, 256)[::128] * np.hanning(258)[1:-1]
+        return np.linalg.norm(frames, axis=1), np.sqrt(np.abs(np.fft.rfft(frames, 512)) ** 2 @ OBM.T)
+
+    def size(segments: np.ndarray) -> np.ndarray:
+        return np.linalg.norm(segments, axis=2, keepdims=True) + 1e-12
+
+    (energies, reference), (_, heard) = energies_and_bands(clean), energies_and_bands(spoilt)
+    speech = energies > energies.max() / 100
+    if speech.sum() < 32:
+        return None
+    reference, heard = (sliding_window_view(bands[speech], 30, axis=0) for bands in (reference, heard))
+    heard = np.minimum(heard * size(reference) / size(heard), reference * (1 + 10 ** (15 / 20)))
+    reference, heard = (each - each.mean(axis=2, keepdims=True) for each in (reference, heard))
+    correlations = (reference * heard / size(reference) / size(heard)).sum(axis=2)
+    nearest = np.round(np.arange(positions) * 0.02 / 0.0128 - 1).astype(int).clip(0, len(speech) - 1)
+    centred = (np.cumsum(speech)[nearest] - 15).clip(0, len(correlations) - 1)
+    return torch.tensor(np.column_stack([speech[nearest], correlations[centred]]), dtype=torch.float32)
+
+
+def damage(clean: Sequence[np.ndarray], count: int, random: np.random.Generator, *, fitting: bool) -> list[Damaged]:
     """For a fit, clips are revoiced and get up to two kinds of damage. For a check, each gets one."""
-    statistics, truth, kinds = [], [], []
+    damaged = []
     for _ in trange(count, desc="Damaging", leave=False):
         clip = clean[random.integers(len(clean))]
         spoilt = clip = revoice(clip, random) if fitting else clip
-        chosen = random.choice(list(KINDS), random.choice(3, p=[0.04, 0.66, 0.3]) if fitting else 1).tolist()
-        for kind in chosen:
+        kinds = random.choice(list(KINDS), random.choice(3, p=[0.04, 0.66, 0.3]) if fitting else 1).tolist()
+        for kind in kinds:
             spoilt = KINDS[kind](spoilt, random, clean)
-        statistics.append(Clips([spoilt.astype(np.float32)], torch.device("cpu")).encoded.statistics)
-        truth.append(stoi(clip, spoilt, SAMPLE_RATE))
-        kinds.append(set(chosen))
-    return Damaged(torch.cat(statistics), torch.tensor(truth, dtype=torch.float32), kinds)
+        [states] = Clips([spoilt.astype(np.float32)], CPU).states
+        if (frames := stoi_by_frame(clip, spoilt, len(states))) is not None:
+            whole = float(frames[frames[:, 0] > 0, 1:].mean()) if fitting else stoi(clip, spoilt, SAMPLE_RATE)
+            damaged.append(Damaged(states, kinds, whole, frames))
+    return damaged
 
 
-def fit(data: Damaged, without: str = "") -> dict[str, torch.Tensor]:
-    torch.manual_seed(0)
-    kept = torch.tensor([without not in kinds for kinds in data.kinds]) & (
-        data.stoi > 1e-4
-    )  # pystoi's failure
-    statistics, truth = data.statistics[kept], data.stoi[kept]
-    trained = {
-        "hidden": torch.randn(statistics.shape[1], HIDDEN) * 0.005,
-        "hidden_bias": torch.zeros(HIDDEN),
-        "output": torch.randn(HIDDEN) * 0.05,
-        "output_bias": truth.mean().logit(),
-    }
-    weights = {"mean": statistics.mean(dim=0), "deviation": statistics.std(dim=0) + 1e-4, **trained}
-    optimiser = torch.optim.AdamW(
-        [each.requires_grad_() for each in trained.values()], weight_decay=0.3, fused=True
-    )
-    batches = [batch for _ in range(EPOCHS) for batch in torch.randperm(len(truth)).split(128)]
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 1e-3, total_steps=len(batches))
-    for batch in batches:
-        blurred = statistics[batch] + 0.7 * weights["deviation"] * torch.randn_like(statistics[batch])
-        torch.nn.functional.smooth_l1_loss(
-            estimate_stoi(blurred, weights), truth[batch], beta=0.05
-        ).backward()
-        optimiser.step()
-        optimiser.zero_grad()
-        schedule.step()
-    return {name: each.detach().half().float() for name, each in weights.items()}
+def fit(damaged: Sequence[Damaged], without: Collection[str] = ()) -> Heads:
+    kept = [each for each in damaged if not set(each.kinds).intersection(without)]
+    with seeded(0, CPU) as random:
+        network = stoi_network()
+        network.standardise_like([each.states for each in kept])
+
+        def loss_of(batch: list[int]) -> Tensor:
+            states = [kept[i].states for i in batch]
+            truth = pad_sequence([kept[i].frames for i in batch], batch_first=True)
+            logits, speech = network(states)[:, : truth.shape[1]], truth[..., 0]
+            inside = pad_sequence([torch.ones(len(each)) for each in states], batch_first=True)
+            detection = functional.binary_cross_entropy_with_logits(logits[..., 0], speech, inside)
+            by_frame = ((logits[..., 1:].sigmoid() - truth[..., 1:]).abs().mean(dim=2) * speech).sum() / speech.sum()
+            whole = functional.l1_loss(pool_stoi(logits, states), torch.tensor([kept[i].stoi for i in batch]))
+            return 0.1 * detection + by_frame + 0.5 * whole
+
+        batches = batches_by_length([len(each.states) for each in kept], [range(len(kept))], 16, STEPS, random)
+        train_heads(network, batches, loss_of, peak_rate=3e-3)
+    return network
 
 
-def report(data: Damaged, checks: dict[str, Damaged], weights: dict[str, torch.Tensor]) -> None:
-    """Spearman correlations with true STOI. In the second, each clip is scored by a fit that never met its damage."""
-    without = {kind: fit(data, without=kind) for kind in KINDS}
-    for name, check in checks.items():
-        unseen = [
-            estimate_stoi(statistics, without[min(kinds)])
-            for statistics, kinds in zip(check.statistics, check.kinds, strict=True)
-        ]
-        print(
-            f"{name}: {spearmanr(estimate_stoi(check.statistics, weights), check.stoi)[0]:.3f}; "
-            f"with each kind of damage left out of the fit: {spearmanr(unseen, check.stoi)[0]:.3f}"
-        )
+@torch.no_grad()
+def correlation(check: Sequence[Damaged], network_for_kind: dict[str, Heads]) -> str:
+    """Spearman's, with true STOI, over the clips of these kinds."""
+    chosen = [each for each in check if each.kinds[0] in network_for_kind]
+    estimates = [float(pool_stoi(network_for_kind[c.kinds[0]]([c.states]), [c.states])) for c in chosen]
+    return f"{spearmanr(estimates, [each.stoi for each in chosen])[0]:.3f} ({len(chosen)} clips)"
+
+
+def report(damaged: Sequence[Damaged], checks: dict[Path, list[Damaged]], network: Heads) -> None:
+    for path, check in checks.items():
+        print(f"{path}, all kinds: {correlation(check, dict.fromkeys(KINDS, network))}")
+        print(f"{path}, {', '.join(COMMON_KINDS)}: {correlation(check, dict.fromkeys(COMMON_KINDS, network))}")
+    unseen: dict[str, Heads] = {}
+    for kinds in LEFT_OUT_TOGETHER:
+        unseen |= (without := dict.fromkeys(kinds, fit(damaged, without=kinds)))
+        for path, check in checks.items():
+            print(f"{path}, left out of the fit: {', '.join(kinds)}: {correlation(check, without)}")
+    for path, check in checks.items():
+        print(f"{path}, all kinds, each by the fit that left it out: {correlation(check, unseen)}")
 
 
 def main() -> None:
@@ -162,15 +178,13 @@ def main() -> None:
 
     random = np.random.default_rng(0)
     clean = [clip for path in arguments.clean for clip in read_clips(path)]
-    clean += [synthesise(random) for _ in range(len(clean) // 3)]
-    data = damage(clean, arguments.clips, random, fitting=True)
-    weights = fit(data)
-    np.savez(
-        arguments.out, allow_pickle=False, **{name: each.half().numpy() for name, each in weights.items()}
-    )
+    clean += [synthesise(random) for _ in range(len(clean) // 10)]
+    damaged = damage(clean, arguments.clips, random, fitting=True)
+    network = fit(damaged)
+    save_file({name: tensor.half() for name, tensor in network.state_dict().items()}, arguments.out)
     if arguments.check:
-        checks = {str(path): damage(read_clips(path), 680, random, fitting=False) for path in arguments.check}
-        report(data, checks, weights)
+        checks = {path: damage(read_clips(path), 850, random, fitting=False) for path in arguments.check}
+        report(damaged, checks, network)
 
 
 if __name__ == "__main__":

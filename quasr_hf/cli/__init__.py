@@ -8,6 +8,7 @@ from importlib import import_module
 
 from quasr_hf import __version__
 from quasr_hf.errors import QuasrError
+from quasr_hf.processes import is_main_process
 
 # Only the chosen command's module is imported, which keeps `--help` and `inspect` quick.
 COMMANDS = {
@@ -45,4 +46,4 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _show_log() -> None:
     log = logging.getLogger("quasr_hf")
     log.handlers = [logging.StreamHandler()]
-    log.setLevel(logging.INFO)
+    log.setLevel(logging.INFO if is_main_process() else logging.ERROR)

@@ -37,6 +37,11 @@ def take_speaker(text: str, current: str) -> tuple[str, str]:
     return SPEAKER_JOINER.join(dict.fromkeys(filter(None, speakers))), tagged[-1]
 
 
+def without_notes(raw_text: str) -> str:
+    """As typed, less speaker tags and known non-speech notes, whose digits and signs are no fault of a transcript."""
+    return _BRACKETED.sub(lambda match: " " if _is_note(match[0]) else match[0], _SPEAKER_TAG.sub(" ", raw_text))
+
+
 def bracket_kind(passage: str) -> str:
     width = 2 if passage[:2] in ("((", "[[") else 1
     return passage[:width] + passage[-width:]

@@ -3,7 +3,7 @@
 import logging
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from quasr_hf.dataset.options import BuildOptions
 from quasr_hf.dataset.record import BuildRecord, Description, read_record
 from quasr_hf.dataset.storage import require_room, store
 from quasr_hf.errors import QuasrError
+from quasr_hf.processes import on_main_process
 
 log = logging.getLogger(__name__)
 
@@ -44,8 +45,11 @@ def build_dataset(folder: Path | str, source: Path | str | None = None, **flags:
 
     With no source, the last build's source and flags are used, or else the source in corpus.yaml.
     """
-    with stage(Path(folder), BuildOptions(source, **flags)) as staged:
-        publish(staged, score(staged))
+    with ExitStack() as cleanup:
+        # Under accelerate or torchrun all processes score, and one alone reads the sources and writes.
+        staged = on_main_process(lambda: cleanup.enter_context(stage(Path(folder), BuildOptions(source, **flags))))
+        scored = score(staged)
+        on_main_process(lambda: publish(staged, scored))
 
 
 @contextmanager

@@ -11,6 +11,7 @@ import pyarrow as pa
 from datasets import Audio, Dataset, DatasetDict
 
 from quasr_hf import weighting
+from quasr_hf.corpus.cleaning import without_notes
 from quasr_hf.corpus.utterance import TRAIN, Reason, short_hash
 from quasr_hf.dataset.clips import read_clips, report_left_out, require_audio_and_text
 from quasr_hf.dataset.weights import ID, WEIGHT, require_unique
@@ -81,7 +82,7 @@ def add_scores(
     )
 
     table = table.join(pd.DataFrame.from_dict(raw, orient="index"), how="inner").sort_index()
-    table["t_raw"] = [transcript_stability(text, orthography) for text in table["raw_text"]]
+    table["t_raw"] = [transcript_stability(without_notes(text), orthography) for text in table["raw_text"]]
     _add_ranks(table)
     scored = {name: _with_scores(split, table[table["split"] == name]) for name, split in splits.items()}
     return scored[TRAIN] if isinstance(dataset, Dataset) else DatasetDict(scored)

@@ -1,15 +1,19 @@
 """Raw Q: intelligibility (STOI), estimated without a clean reference."""
 
+from collections.abc import Sequence
 from importlib.resources import files
 from typing import Protocol
 
-import numpy as np
 import torch
+from safetensors.torch import load
+from torch import Tensor
 
-from quasr_hf.scores.clips import Clips
+from quasr_hf.scores.clips import STATE_WIDTH, Clips
+from quasr_hf.scores.heads import Heads
 from quasr_hf.scores.torchaudio_models import load_bundled_model
 
-ESTIMATOR_FILE = "stoi_estimator.npz"
+ESTIMATOR_FILE = "stoi_estimator.safetensors"
+STOI_BANDS = 15
 
 
 class AcousticScorer(Protocol):
@@ -18,23 +22,31 @@ class AcousticScorer(Protocol):
 
 
 class WhisperStoi:
-    """A small fixed network over whisper-tiny's statistics, fitted by scripts/fit_stoi_estimator.py.
+    """A small fixed network over whisper-tiny's states, fitted by scripts/fit_stoi_estimator.py.
 
     It is never fitted on the user's recordings, whose noise it would learn as clean.
     """
 
-    def __init__(self) -> None:
-        with (files(__package__) / ESTIMATOR_FILE).open("rb") as file:
-            self._weights = {name: torch.from_numpy(array).float() for name, array in np.load(file).items()}
+    def __init__(self, device: torch.device) -> None:
+        self._network = stoi_network()
+        self._network.load_state_dict(load((files(__package__) / ESTIMATOR_FILE).read_bytes()))
+        self._network.to(device).eval()
 
+    @torch.no_grad()
     def __call__(self, clips: Clips) -> list[float]:
-        return estimate_stoi(clips.encoded.statistics, self._weights).tolist()
+        return pool_stoi(self._network(clips.states), clips.states).tolist()
 
 
-def estimate_stoi(statistics: torch.Tensor, weights: dict[str, torch.Tensor]) -> torch.Tensor:
-    standardised = (statistics - weights["mean"]) / weights["deviation"]
-    hidden = torch.nn.functional.gelu(standardised @ weights["hidden"] + weights["hidden_bias"])
-    return torch.sigmoid(hidden @ weights["output"] + weights["output_bias"])
+def stoi_network() -> Heads:
+    """For each frame, the logits of there being speech, and of STOI's correlation in each band."""
+    return Heads(1, STATE_WIDTH, 1 + STOI_BANDS)
+
+
+def pool_stoi(logits: Tensor, states: Sequence[Tensor]) -> Tensor:
+    """As STOI is defined: the mean over bands, and over the frames that hold speech."""
+    inside = torch.arange(logits.shape[1]) < torch.tensor([len(each) for each in states])[:, None]
+    speech = (logits[..., 0].sigmoid() + 1e-6) * inside.to(logits.device)
+    return (logits[..., 1:].sigmoid().mean(dim=2) * speech).sum(dim=1) / speech.sum(dim=1)
 
 
 class Squim:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cache, cached_property
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -15,6 +14,7 @@ from quasr_hf.whisper.network import Encoder
 from quasr_hf.whisper.packing import Layout
 
 ENCODER_MODEL = "openai/whisper-tiny"
+STATE_WIDTH = 384
 _MEL_BINS = 80
 _LAYERS = 2  # deeper ones cost more and score no better
 _LEVEL = 0.05  # every clip is brought to this RMS, so that recording gain changes no score
@@ -25,41 +25,27 @@ def frozen_encoder(device: torch.device) -> Encoder:
     return Encoder(load_whisper(ENCODER_MODEL).get_encoder().to(device), compute_dtype(device))
 
 
-class Encoded(NamedTuple):
-    states: list[Tensor]  # for each clip, [positions, width], 50 to the second
-    statistics: Tensor  # [clips, features]: the mean and deviation over time, before and after each layer
-
-
 class Clips:
     def __init__(self, samples: Sequence[np.ndarray], device: torch.device) -> None:
         self.samples, self.device = samples, device
 
     @cached_property
     @torch.no_grad()
-    def encoded(self) -> Encoded:
+    def states(self) -> list[Tensor]:
+        """For each clip, the encoder's [positions, width] states, 50 to the second."""
         features = [log_mel(_levelled(samples), _MEL_BINS) for samples in self.samples]
         order = sorted(range(len(features)), key=lambda number: len(features[number]))
         windows = [fill_window(features[number], short_window(len(features[number]))) for number in order]
         layout = Layout.of([len(window) // FRAMES_PER_POSITION for window in windows]).to(self.device)
         encoder = frozen_encoder(self.device)
-        layers = [encoder.embed(torch.cat(windows).to(self.device), layout)]
+        hidden = encoder.embed(torch.cat(windows).to(self.device), layout)
         for block in encoder.blocks[:_LAYERS]:
-            layers.append(encoder.apply_block(block, layers[-1], layout))
-        by_clip = dict(zip(order, torch.cat(layers, dim=1).split(layout.lengths), strict=True))
-        sounding = [by_clip[n][: -(-len(each) // FRAMES_PER_POSITION)] for n, each in enumerate(features)]
-        width = layers[-1].shape[1]
-        return Encoded(
-            [states[:, -width:].clone() for states in sounding],
-            torch.stack([_statistics(states.float()) for states in sounding]).cpu(),
-        )
+            hidden = encoder.apply_block(block, hidden, layout)
+        by_clip = dict(zip(order, hidden.split(layout.lengths), strict=True))
+        return [by_clip[n][: -(-len(each) // FRAMES_PER_POSITION)] for n, each in enumerate(features)]
 
-    def keep_only_encoded(self) -> None:
-        self.encoded, self.samples = self.encoded, ()
-
-
-def _statistics(states: Tensor) -> Tensor:
-    mean = states.mean(dim=0)
-    return torch.cat([mean, (states - mean).square().mean(dim=0).sqrt()])
+    def keep_only_states(self) -> None:
+        self.states, self.samples = self.states, ()
 
 
 def _levelled(samples: np.ndarray) -> np.ndarray:

@@ -41,7 +41,7 @@ def fold_of(words: Sequence[str]) -> int:
 
 class FittedAligner:
     def __init__(self, states: Sequence[Tensor], transcripts: Sequence[Sequence[str]], seed: int) -> None:
-        """Fit on train clips, given as `Clips.encoded.states`. Raises CannotFit."""
+        """Fit on train clips, given as `Clips.states`. Raises CannotFit."""
         texts = [letters_of("".join(words)) for words in transcripts]
         seconds = sum(map(len, states)) * FRAMES_PER_POSITION / FRAMES_PER_S
         if seconds < LEAST_FITTING_S or len(set(texts)) < LEAST_TRANSCRIPTS:
@@ -85,7 +85,7 @@ class FittedAligner:
         return [self._labels.get(letter, len(self.symbols) - 1) for letter in kept]
 
     def emissions(self, clips: Clips, transcripts: Sequence[Sequence[str]]) -> list[Tensor]:
-        return self.hear(clips.encoded.states, [fold_of(words) for words in transcripts])
+        return self.hear(clips.states, [fold_of(words) for words in transcripts])
 
     @torch.no_grad()
     def hear(self, states: Sequence[Tensor], folds: Sequence[int]) -> list[Tensor]:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -53,11 +54,12 @@ def load_scorers(preset: str, acoustic: str | None, aligner: str | None) -> Scor
         frozen_encoder(device)
     if aligner != NO_ALIGNER:
         load_torchaudio()
-    scorer: AcousticScorer = Squim(device) if acoustic == SQUIM else WhisperStoi()
+    scorer: AcousticScorer = Squim(device) if acoustic == SQUIM else WhisperStoi(device)
     pretrained: Aligner | None = None
     if aligner not in (FITTED, NO_ALIGNER):
         pretrained = MmsAligner(device) if aligner == MMS else HubCtcAligner(aligner, device)
-    return Scorers(acoustic, aligner, scorer, pretrained, device)
+    name = Path(aligner).resolve().name if pretrained and Path(aligner).is_dir() else aligner  # it gets published
+    return Scorers(acoustic, name, scorer, pretrained, device)
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,7 @@ def score_language(
 
     with progress:
         aligner, fitted_on = scorers.pretrained_aligner, []
-        if scorers.aligner_name == FITTED:
+        if aligner is None and scorers.aligner_name == FITTED:
             fitted_on = _fitting_sample(listen, train_rows, seed)
             progress.set_postfix_str("fitting the aligner")
             aligner = _fit_aligner(fitted_on, transcripts, language, seed)
@@ -124,7 +126,7 @@ def _fitting_sample(
         heard = listen(chunk)
         if heard.rows:
             seconds += sum(map(len, heard.clips.samples)) / SAMPLE_RATE
-            heard.clips.keep_only_encoded()
+            heard.clips.keep_only_states()
             sample.append(heard)
     return sample
 
@@ -132,7 +134,7 @@ def _fitting_sample(
 def _fit_aligner(
     sample: Sequence[_Heard], transcripts: dict[int, list[str]], language: str, seed: int
 ) -> FittedAligner | None:
-    states = [each for heard in sample for each in heard.clips.encoded.states]
+    states = [each for heard in sample for each in heard.clips.states]
     try:
         return FittedAligner(states, [transcripts[row] for heard in sample for row in heard.rows], seed)
     except CannotFit as reason:

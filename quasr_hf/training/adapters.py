@@ -19,21 +19,40 @@ def lora_factors(linear: Any) -> tuple[nn.Parameter, nn.Parameter, float] | None
     return None
 
 
+class SideStream:
+    """A second CUDA stream, on which the adapters' small gradient products overlap the rest of a backward pass."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.stream = torch.cuda.Stream(device)
+        self.in_use: list[Tensor] = []  # held, or the main stream would reuse them or add to them in place
+
+    @contextmanager
+    def forked(self) -> Iterator[None]:
+        """Around a forward and backward pass."""
+        self.stream.wait_stream(torch.cuda.current_stream())
+        yield
+        torch.cuda.current_stream().wait_stream(self.stream)
+        self.in_use.clear()
+
+
 class _AdapterGradient(torch.autograd.Function):
     """Adds nothing going forward. Going back, it finds the gradients of A and B without forming that of W."""
 
     @staticmethod
-    def forward(ctx: Any, hidden: Tensor, down: Tensor, up: Tensor) -> Tensor:
+    def forward(ctx: Any, hidden: Tensor, down: Tensor, up: Tensor, side: SideStream | None) -> Tensor:
         ctx.save_for_backward(hidden, down, up)
+        ctx.side = side
         return hidden.new_empty(()).expand(len(hidden), up.shape[0] * up.shape[1])
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor, Tensor]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor, Tensor, None]:  # type: ignore[override]
         hidden, down, up = ctx.saved_tensors  # [rows, in], [layers, rank, in], [layers, out, rank]
+        if ctx.side:
+            ctx.side.in_use += hidden, down, up, gradient
         by_layer = gradient.unflatten(1, (len(up), -1)).transpose(0, 1)
         narrow = functional.linear(hidden, down.flatten(0, 1)).unflatten(1, (len(up), -1)).transpose(0, 1)
         narrow_gradient = _products(up.mT, by_layer.mT).flatten(0, 1)
-        return None, (narrow_gradient @ hidden).view_as(down), _products(by_layer.mT, narrow)
+        return None, (narrow_gradient @ hidden).view_as(down), _products(by_layer.mT, narrow), None
 
 
 def _products(left: Tensor, right: Tensor) -> Tensor:
@@ -60,14 +79,14 @@ class _Projection:
 
     def __init__(self, linears: Sequence[Any], dtype: torch.dtype) -> None:
         self.linears, self.bias = linears, fused_bias(linears, dtype)
-        self.step: tuple[Tensor, Tensor, Tensor, Any] | None = None
+        self.step: tuple[Tensor, Tensor, Tensor, SideStream | None] | None = None
 
     def __call__(self, hidden: Tensor) -> Tensor:
         assert self.step is not None
-        weight, down, up, stream = self.step
-        # Autograd runs a backward on the stream of its forward, so these small products overlap the rest.
-        with torch.cuda.stream(stream) if stream else nullcontext():
-            adapter = _AdapterGradient.apply(hidden.detach(), down, up)
+        weight, down, up, side = self.step
+        # Autograd runs a backward on the stream of its forward.
+        with torch.cuda.stream(side.stream) if side else nullcontext():
+            adapter = _AdapterGradient.apply(hidden.detach(), down, up, side)
         return _MergedLinear.apply(hidden, weight.flatten(0, 1), self.bias, adapter)
 
 
@@ -91,13 +110,13 @@ class _Bank(nn.Module):
                 each[0].data = self.down.data[number].copy_(each[0].data)
                 each[1].data = self.up.data[number].copy_(each[1].data)
 
-    def merge(self, stream: Any) -> None:
+    def merge(self, side: SideStream | None) -> None:
         down, up = self.down.to(self.base.dtype), (self.up * self.scales).to(self.base.dtype)
         merged = torch.baddbmm(self.base, up.detach(), down.detach())
         sizes = [len(projection.linears) for projection in self.projections]
         parts = zip(self.projections, merged.split(sizes), down.split(sizes), up.split(sizes), strict=True)
         for projection, weight, own_down, own_up in parts:
-            projection.step = weight, own_down, own_up, stream
+            projection.step = weight, own_down, own_up, side
 
 
 class MergedAdapters(nn.Module):
@@ -120,7 +139,7 @@ class MergedAdapters(nn.Module):
         self.banks.extend(_Bank(projections, self.dtype) for projections in self._by_shape.values())
 
     @contextmanager
-    def merged(self, side_stream: Any = None) -> Iterator[None]:
+    def merged(self, side_stream: SideStream | None) -> Iterator[None]:
         for bank in self.banks:
             assert isinstance(bank, _Bank)
             bank.merge(side_stream)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from quasr_hf.training.adapters import SideStream
 from quasr_hf.training.batches import PackedBatch
 from quasr_hf.training.fast import FastWhisper
 from quasr_hf.whisper.packing import send
@@ -50,7 +51,7 @@ class GraphedStep:
         self._step, self._model, self._device, self._replayable = step, model, device, replayable
         self._graphs: dict[_Shape, _Graph] = {}
         self._pool = torch.cuda.graph_pool_handle()  # shared, as only one graph runs at a time
-        self._stream, self._side_stream = torch.cuda.Stream(device), torch.cuda.Stream(device)
+        self._stream, self._side_stream = torch.cuda.Stream(device), SideStream(device)
         self._warm = False
 
     def __call__(self, batch: PackedBatch, weights: Tensor, weighted_tokens: Tensor) -> tuple[Tensor, Tensor]:
@@ -92,7 +93,8 @@ class GraphedStep:
         self._model.side_stream = self._side_stream
         try:
             # Other threads, which pin memory or watch other processes, may go on using the card.
-            with torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local"):
+            capture = torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local")
+            with capture, self._side_stream.forked():
                 outputs = self._step(batch, weights, weighted_tokens)
         finally:
             self._model.side_stream = None

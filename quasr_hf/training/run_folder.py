@@ -92,7 +92,7 @@ def find_baseline(folder: Path, key: str) -> Path | None:
 
 @contextmanager
 def claimed_folder(wanted: Path | None, name: str, request: Mapping[str, Any]) -> Iterator[Path]:
-    """An empty folder, or one that this same request left unfinished, locked for the block.
+    """An empty folder, or an unfinished one whose work is this same request's, locked for the block.
 
     With none wanted, it is runs/NAME, or else runs/NAME-2, and so on.
     """
@@ -116,13 +116,13 @@ def _claim(folder: Path, request: Mapping[str, Any], locks: ExitStack) -> Path:
     note = folder / _UNFINISHED_FILE
     if (folder / RUN_FILE).is_file():
         raise QuasrError(f"{folder} holds a finished run, and no run overwrites another. {advice}")
-    if note.is_file():
+    if note.is_file() and any([*folder.glob(f"**/{CHECKPOINTS_FOLDER}/*/"), *folder.glob(f"*/{RUN_FILE}")]):
         earlier, now = json.loads(note.read_bytes()), json.loads(json.dumps(request))
         if changed := [name for name in {**earlier, **now} if earlier.get(name) != now.get(name)]:
             raise QuasrError(
                 f"{folder} holds an unfinished run that differs in: {', '.join(changed)}. {advice}"
             )
-    elif folder.is_file() or any(not each.name.startswith(".") for each in folder.glob("*")):
+    elif not note.is_file() and (folder.is_file() or any(folder.glob("[!.]*"))):
         raise QuasrError(f"{folder} exists and is not an empty folder. Choose another --output-dir.")
     folder.mkdir(parents=True, exist_ok=True)
     try:

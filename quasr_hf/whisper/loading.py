@@ -55,7 +55,7 @@ class Recogniser:
         config = copy.deepcopy(self.model.generation_config)
         allowed = set(self.vocabulary.token_ids or range(self.speller.end_id + 1))
         config.suppress_tokens = [i for i in range(self.model.config.vocab_size) if i not in allowed]
-        config.begin_suppress_tokens = config.forced_decoder_ids = None
+        config.begin_suppress_tokens, config.forced_decoder_ids = [], None
         config._from_model_config = False
         codes = list(self.vocabulary.language_tokens.values())
         if len(codes) == 1 and getattr(config, "lang_to_id", None):

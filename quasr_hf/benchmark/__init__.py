@@ -1,0 +1,1 @@
+"""Timing this package beside the tools that a user would pick instead."""

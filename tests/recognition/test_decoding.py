@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+import torch
+from transformers import GenerationConfig, WhisperProcessor
+
+from quasr_hf.recognition.decoding import decode
+from quasr_hf.whisper.features import fill_window
+from quasr_hf.whisper.loading import Recogniser, load_whisper
+from quasr_hf.whisper.store import FeatureStore
+from quasr_hf.whisper.vocabulary import Vocabulary
+from tests.miniature import DEVICES, save_whisper, with_lora
+
+LETTERS_AND_END = [25, *range(64, 72), 50257]  # ":" is among the tokens that Whisper's own settings ban
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return save_whisper(tmp_path_factory.mktemp("lively"), init_std=0.5)
+
+
+@pytest.fixture(scope="module")
+def features():
+    random = np.random.default_rng(0)
+    return FeatureStore([random.normal(0, 0.02 * n, 5000 * n).astype("float32") for n in range(1, 10)], 80)
+
+
+def recogniser(folder, device, short_window):
+    vocabulary = Vocabulary({"erk": "mi"}, True, LETTERS_AND_END, tokens_per_s=4.0)
+    model = with_lora(load_whisper(folder)).to(device)
+    return Recogniser(model, WhisperProcessor.from_pretrained(folder), vocabulary, short_window)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_saved_run_decodes_as_stock_generate_does(folder, features, device, tmp_path):
+    recogniser(folder, "cpu", short_window=False).save(tmp_path)
+    loaded = Recogniser.load(tmp_path)
+    padded = torch.stack([fill_window(features[n], 3000).T.float() for n in range(len(features))])
+    settings = GenerationConfig.from_pretrained(tmp_path, max_new_tokens=30)
+    stock = loaded.model.generate(input_features=padded, generation_config=settings, force_unique_generate_call=True)
+    expected = loaded.processor.batch_decode(stock, skip_special_tokens=True)
+    loaded.model.to(device)
+    hypotheses = decode(loaded, features, ["erk"] * len(features), torch.float32)
+    limits = [loaded.vocabulary.token_limit(frames / 100) for frames in features.frame_counts]
+    assert len(set(expected)) > 2
+    assert [each.text for each in hypotheses] == [text[:n] for text, n in zip(expected, limits, strict=True)]
+    assert [each.looped for each in hypotheses] == [len(text) >= n for text, n in zip(expected, limits, strict=True)]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_transcript_does_not_depend_on_the_rest_of_its_batch(folder, features, device, monkeypatch):
+    arguments = recogniser(folder, device, short_window=True), features, ["erk"] * len(features), torch.float32
+    together = decode(*arguments)
+    monkeypatch.setattr("quasr_hf.recognition.decoding._BATCH_BYTES", {"cpu": 1})
+    assert decode(*arguments) == together
+    assert len({len(each.text) for each in together}) > 2
