@@ -33,6 +33,14 @@ def main(argv: list[str]) -> None:
     parser.add_argument(
         "--scores", action=argparse.BooleanOptionalAction, help="add the Q, T and A columns (default: yes)"
     )
+    parser.add_argument(
+        "--review",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="FILE",
+        help="decisions saved from a report, which this and every later build applies",
+    )
     args = parser.parse_args(argv)
 
     from quasr_hf.dataset.build import build_dataset  # loads `datasets`, which --help need not wait for

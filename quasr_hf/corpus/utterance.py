@@ -14,6 +14,7 @@ SPEAKER_JOINER = " + "  # between the speakers of a segment in which the turn ch
 
 class Reason(StrEnum):
     EXCLUDED = "excluded in corpus.yaml"
+    DROPPED = "dropped in review"
     OTHER_LANGUAGE = "another language"
     AMBIGUOUS_LANGUAGE = "ambiguous language"
     UNREADABLE_FILE = "unreadable file"
@@ -71,6 +72,11 @@ class Utterance:
     text: str
     split: str  # given by the source, or empty
     marks: tuple[str, ...] = ()  # bracketed passages that corpus.yaml calls incomplete
+    reviewed: bool = False  # marked right or corrected by someone who listened
+
+    @property
+    def recording(self) -> str:
+        return self.audio.stem.encode(errors="replace").decode()
 
     def skipped(self, reason: Reason, detail: str = "") -> Skip:
         start, end = (None if t is None else round(t - self.offset_s, 3) for t in (self.start, self.end))

@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,7 +12,9 @@ from datasets import DatasetDict
 from filelock import FileLock, Timeout
 
 from quasr_hf.corpus.access import strictest
+from quasr_hf.corpus.decisions import DECISIONS_FILE, Decision, write_decisions
 from quasr_hf.corpus.reading import Corpus
+from quasr_hf.corpus.review import Review
 from quasr_hf.corpus.settings import CorpusSettings, read_settings
 from quasr_hf.corpus.transcripts import SKIPPED_FILE
 from quasr_hf.corpus.utterance import TRAIN, Skip, count_reasons
@@ -38,28 +40,41 @@ class StagedBuild:
     options: BuildOptions
     record: BuildRecord
     skips: list[Skip]
+    decisions: list[Decision]
 
 
-def build_dataset(folder: Path | str, source: Path | str | None = None, **flags: Any) -> None:
+def build_dataset(
+    folder: Path | str,
+    source: Path | str | None = None,
+    review: Path | str | Sequence[Path | str] = (),
+    **flags: Any,
+) -> None:
     """`quasr build`. The flags are the fields of `BuildOptions`, such as `language="erk"` or `scores=False`.
 
     With no source, the last build's source and flags are used, or else the source in corpus.yaml.
+    `review` names files of decisions saved from a report. The folder keeps them for later builds.
     """
+    review_files = [
+        Path(path).expanduser() for path in ([review] if isinstance(review, Path | str) else review)
+    ]
     with ExitStack() as cleanup:
         # Under accelerate or torchrun all processes score, and one alone reads the sources and writes.
-        staged = on_main_process(lambda: cleanup.enter_context(stage(Path(folder), BuildOptions(source, **flags))))
+        staged = on_main_process(
+            lambda: cleanup.enter_context(stage(Path(folder), BuildOptions(source, **flags), review_files))
+        )
         scored = score(staged)
         on_main_process(lambda: publish(staged, scored))
 
 
 @contextmanager
-def stage(folder: Path, options: BuildOptions) -> Iterator[StagedBuild]:
+def stage(folder: Path, options: BuildOptions, review_files: Sequence[Path] = ()) -> Iterator[StagedBuild]:
     """Read, cut and split. The folder is locked within the block, and the staged files go at its end."""
     with _staging_in(folder) as staging:
         written, last = read_settings(folder), read_record(folder)
         require_room(folder)
         options = options.remembering(last.command if last else {}, written, folder)
         settings, sources = options.applied_to(written), options.sources(written, folder)
+        review = Review(folder, review_files, settings.cleaner)
         if options.scores is not False:
             from quasr_hf.dataset.scoring import check_scorers  # loads torch
 
@@ -69,7 +84,7 @@ def stage(folder: Path, options: BuildOptions) -> Iterator[StagedBuild]:
         if last and (last.description.split_by, last.description.seed) != (settings.split_by, settings.seed):
             log.warning("The split is made afresh, so earlier runs may have trained on the new test rows.")
             earlier = {}
-        builder = CorpusBuilder(sources, settings, staging, earlier, last.salt if last else None)
+        builder = CorpusBuilder(sources, settings, staging, earlier, last.salt if last else None, review)
         splits = builder.staged_splits()
         record = BuildRecord(
             description=_describe(settings.name or folder.resolve().name, settings, builder.corpus),
@@ -77,8 +92,10 @@ def stage(folder: Path, options: BuildOptions) -> Iterator[StagedBuild]:
             exclusions=[str(rule) for rule in settings.exclude],
             salt=builder.salt or "",
             placements=builder.placements,
+            offsets_s=builder.offsets_s,
+            source_texts=review.source_texts,
         )
-        yield StagedBuild(folder, staging, splits, options, record, builder.corpus.skips)
+        yield StagedBuild(folder, staging, splits, options, record, builder.corpus.skips, review.decisions)
 
 
 def score(staged: StagedBuild) -> DatasetDict:
@@ -104,6 +121,8 @@ def publish(staged: StagedBuild, splits: DatasetDict) -> None:
         role: train[column][0] for role, column in _SCORER_COLUMNS.items() if column in train.column_names
     }
     description = replace(staged.record.description, scorers={r: name for r, name in scorers.items() if name})
+    if staged.decisions:  # first, so that the dataset never holds a decision that the folder lacks
+        write_decisions(staged.folder / DECISIONS_FILE, staged.decisions)
     store(
         splits, replace(staged.record, description=description), staged.skips, staged.staging, staged.folder
     )

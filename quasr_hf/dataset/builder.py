@@ -20,6 +20,7 @@ from quasr_hf.audio import SAMPLE_RATE
 from quasr_hf.corpus.cutting import Cut, cut_utterances
 from quasr_hf.corpus.loading import read_corpus, require_usable
 from quasr_hf.corpus.reading import Corpus
+from quasr_hf.corpus.review import Review
 from quasr_hf.corpus.settings import CorpusSettings
 from quasr_hf.corpus.splits import (
     Clip,
@@ -56,6 +57,7 @@ FEATURES = datasets.Features(
         "audio": datasets.Audio(sampling_rate=SAMPLE_RATE, decode=False),
         "raw_text": _TEXT,
         "text": _TEXT,
+        "reviewed": datasets.Value("bool"),
     }
 )
 ROWS_PER_GROUP = 100
@@ -77,10 +79,13 @@ class CorpusBuilder(datasets.ArrowBasedBuilder):
         cache_dir: Path,
         earlier: Mapping[str, Placement],
         salt: str | None,
+        review: Review,
     ) -> None:
         super().__init__(cache_dir=str(cache_dir))
         self._sources, self._settings, self._scratch = sources, settings, cache_dir
         self.corpus, self.placements, self.salt = Corpus(), dict(earlier), salt
+        self._review = review
+        self.offsets_s: dict[str, float] = {}  # by key, where annotated times are not the recording's
         # Which clips survive decides the splits, so all are cut, into this file, before any row is written.
         self._spool = cache_dir / "clips"
         self._spans: dict[str, tuple[int, int]] = {}
@@ -102,6 +107,9 @@ class CorpusBuilder(datasets.ArrowBasedBuilder):
         leaks = find_leaks(clips)
         self.corpus.skips += [clips[index].utterance.skipped(Reason.LEAK) for index in sorted(leaks)]
         clips = inherit_keys([clip for i, clip in enumerate(clips) if i not in leaks], self.placements)
+        self.offsets_s = {c.utterance.key: c.utterance.offset_s for c in clips if c.utterance.offset_s}
+        in_source = {clip.utterance.key: clip for clip in clips}
+        clips = [in_source[u.key]._replace(utterance=u) for u in self._reviewed(clips)]
         self.corpus.utterances = [clip.utterance for clip in clips]
         for line in shortened(notable_skips(self.corpus.skips)):
             log.warning("%s", line)
@@ -112,7 +120,8 @@ class CorpusBuilder(datasets.ArrowBasedBuilder):
         members: dict[str, list[Clip]] = {split: [] for split in SPLITS}
         for clip, split in zip(clips, splits, strict=True):
             members[split].append(clip)
-            self.placements[clip.utterance.key] = placement_of(clip, split)
+            # The next build knows an utterance by the source's text, not by a correction.
+            self.placements[clip.utterance.key] = placement_of(in_source[clip.utterance.key], split)
         return [datasets.SplitGenerator(s, {"clips": tuple(rows)}) for s, rows in members.items() if rows]
 
     def _generate_tables(self, clips: Sequence[Clip]) -> Iterator[tuple[Key, pa.Table]]:
@@ -137,6 +146,11 @@ class CorpusBuilder(datasets.ArrowBasedBuilder):
             is_unknown = any(utterance.language == UNDETERMINED for utterance in utterances)
             self.salt = short_hash(*sorted(u.text for u in utterances)) if is_unknown else ""
         return [replace(u, key=short_hash(self.salt, u.key)) for u in utterances] if self.salt else utterances
+
+    def _reviewed(self, clips: Sequence[Clip]) -> list[Utterance]:
+        outcomes = self._review.apply(clips, self.placements)
+        self.corpus.skips += [outcome for outcome in outcomes if isinstance(outcome, Skip)]
+        return self._fitting_decoder([outcome for outcome in outcomes if isinstance(outcome, Utterance)])
 
     def _fitting_decoder(self, utterances: Sequence[Utterance]) -> list[Utterance]:
         fitting = []
@@ -170,14 +184,15 @@ class CorpusBuilder(datasets.ArrowBasedBuilder):
             "access",
             "source_file",
             "tier",
+            "recording",
             "overlap",
             "raw_text",
             "text",
+            "reviewed",
         )
         return {
             **{column: getattr(utterance, column) for column in copied},
             "id": utterance_id(utterance),
-            "recording": utterance.audio.stem.encode(errors="replace").decode(),
             "start": clip.start,
             "end": clip.end,
             "duration": round(clip.end - clip.start, 6),

@@ -36,6 +36,7 @@ _COLUMNS = {
     "audio": "16 kHz mono FLAC, as undecoded `bytes`",
     "raw_text": "the transcript as typed",
     "text": "the training target: NFC, with non-speech notes removed",
+    "reviewed": "true where a reviewer marked the transcript right or corrected it",
     "q_raw": "acoustic quality: estimated STOI",
     "t_raw": "transcript regularity, from 0 to 1",
     "a_word": "mean confidence of the force-aligned words",

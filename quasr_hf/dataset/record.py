@@ -54,6 +54,8 @@ class BuildRecord:
     exclusions: Sequence[str]  # the entries under "exclude" in corpus.yaml that were applied
     salt: str  # mixed into the ids of a corpus whose language is not known
     placements: Mapping[str, Placement]  # by utterance key, those that have left the corpus included
+    offsets_s: Mapping[str, float]  # by utterance key, what was added to the annotated times, if anything
+    source_texts: Mapping[str, str]  # by utterance key, what the source says where a decision was applied
 
 
 def read_record(folder: Path) -> BuildRecord | None:
@@ -68,7 +70,10 @@ def read_record(folder: Path) -> BuildRecord | None:
         )
         local = content["local"]
         placements = {key: Placement(*placement) for key, placement in local["placements"].items()}
-        return BuildRecord(description, local["command"], local["exclusions"], local["salt"], placements)
+        for_review = (local.get("offsets_s", {}), local.get("source_texts", {}))
+        return BuildRecord(
+            description, local["command"], local["exclusions"], local["salt"], placements, *for_review
+        )
     except QuasrError as error:
         raise QuasrError(f"{path}: {error}") from error
     except (ValueError, KeyError, TypeError, AttributeError) as error:

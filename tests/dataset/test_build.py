@@ -53,7 +53,7 @@ def test_a_row_has_every_column_and_no_local_path(tmp_path, out):
     assert row == {
         **{"language": "erk", "speaker": "Ana", "item": "", "access": "unknown", "source_file": "t.csv"},
         **{"recording": "c", "start": 0, "end": 0.5, "duration": 0.5, "overlap": 0},
-        **{"raw_text": typed, "text": "P̃āta m̃ol.", "split": "train"},
+        **{"raw_text": typed, "text": "P̃āta m̃ol.", "reviewed": False, "split": "train"},
     }
     leaking = [name.name for name, content in contents(out).items() if tmp_path.name.encode() in content]
     assert leaking == ["build-record.json"]
