@@ -16,6 +16,7 @@ _HOMES = {
     "build_dataset": "dataset.build",
     "ErrorRates": "recognition.metrics",
     "train": "training.run",
+    "write_report": "publishing.report.page",
     "push": "publishing.push",
     "SampleLossCallback": "training.callback",
     "WeightedSeq2SeqTrainer": "training.trainer",

@@ -16,6 +16,7 @@ COMMANDS = {
     "build": "turn recordings and transcripts into a scored dataset",
     "train": "fine-tune Whisper with QuaSR weights and report WER and CER",
     "evaluate": "measure a run's WER and CER on a dataset",
+    "report": "write a page on which to hear and correct the doubtful transcripts",
     "push": "upload a dataset or a run to the Hugging Face Hub, privately by default",
 }
 

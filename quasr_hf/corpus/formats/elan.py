@@ -11,6 +11,7 @@ from quasr_hf.corpus.formats.segments import Span, language_code, parse_seconds,
 from quasr_hf.corpus.formats.xml import parse_xml, require_root
 from quasr_hf.errors import QuasrError
 
+REVIEW_TIER_TYPE = "quasr-review"  # of the tiers that a report adds to its copies
 _UNITS_PER_S = {"milliseconds": 1000, "PAL-frames": 25, "NTSC-frames": 30000 / 1001}
 _UNNAMED_PARTICIPANTS = {"", "unknown", "unspecified", "?"}
 
@@ -23,17 +24,23 @@ class _Place(NamedTuple):
     order: tuple[int, ...] = ()  # its position under each ancestor in turn
 
 
-def read_elan(path: Path, encoding: str | None) -> Document:
+def parse_elan(path: Path, encoding: str | None) -> tuple[Element, float]:
+    """The root element, and how many of the file's time units make a second."""
     root = parse_xml(path, encoding)
     require_root(root, "ANNOTATION_DOCUMENT", path, "an ELAN")
     units = next((header.get("TIME_UNITS") for header in root.findall("HEADER")), None) or "milliseconds"
     if units not in _UNITS_PER_S:
         raise QuasrError(f'{path.name} has TIME_UNITS="{units}". Use one of {", ".join(_UNITS_PER_S)}.')
+    return root, _UNITS_PER_S[units]
+
+
+def read_elan(path: Path, encoding: str | None) -> Document:
+    root, units_per_s = parse_elan(path, encoding)
     slots = {slot.get("TIME_SLOT_ID", ""): slot.get("TIME_VALUE", "") for slot in root.iter("TIME_SLOT")}
-    elements = root.findall("TIER")
+    elements = [tier for tier in root.findall("TIER") if tier.get("LINGUISTIC_TYPE_REF") != REVIEW_TIER_TYPE]
     places: dict[Element, _Place] = {}
     for element in elements:
-        places.update(_aligned_places(element, slots, _UNITS_PER_S[units]))
+        places.update(_aligned_places(element, slots, units_per_s))
     _place_dependents(elements, places)
     types = {kind.get("LINGUISTIC_TYPE_ID"): kind.attrib for kind in root.findall("LINGUISTIC_TYPE")}
     speakers = _speakers(elements)
@@ -41,7 +48,7 @@ def read_elan(path: Path, encoding: str | None) -> Document:
         _tier(element, places, types.get(element.get("LINGUISTIC_TYPE_REF"), {}), speakers)
         for element in elements
     )
-    return Document("elan", tiers, tuple(_media(root, _UNITS_PER_S[units], path)))
+    return Document("elan", tiers, tuple(_media(root, units_per_s, path)))
 
 
 def _media(root: Element, units_per_s: float, path: Path) -> Iterator[MediaLink]:

@@ -1,0 +1,1 @@
+"""The report: one page that describes a dataset, and on which its transcripts are reviewed."""

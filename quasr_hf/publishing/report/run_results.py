@@ -1,0 +1,106 @@
+"""What a report says of a training run, for the clips of one dataset."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from rapidfuzz.distance import Levenshtein
+
+from quasr_hf.corpus.decisions import key_of
+from quasr_hf.corpus.utterance import TEST
+from quasr_hf.dataset.folder import OpenedDataset
+from quasr_hf.errors import QuasrError
+from quasr_hf.publishing.local_details import shareable_scorer
+from quasr_hf.publishing.report.charts import curves, histogram, round_up
+from quasr_hf.training.run_folder import LOSSES_FILE, PREDICTIONS_FILE, WEIGHTS_FILE, read_run
+from quasr_hf.weighting import COMPONENTS
+
+_WORST_SHOWN = 15
+_COUNTS = ["words", "word_errors", "characters", "character_errors"]
+
+
+def describe_run(folder: Path, dataset: OpenedDataset, clips: pd.DataFrame) -> dict[str, Any]:
+    run = read_run(folder)
+    weights = _read(folder / WEIGHTS_FILE, {"weight": float}, clips)
+    if weights.empty:
+        names = ", ".join(each["name"] for each in run["datasets"])
+        raise QuasrError(
+            f"{folder} was trained on {names}, and on no clip of {dataset.name}. Give a run on this dataset."
+        )
+    losses = _read(folder / LOSSES_FILE, {"epoch": int, "loss": float}, clips)
+    predictions = _read(
+        folder / PREDICTIONS_FILE, dict.fromkeys(("split", "reference", "hypothesis"), str), clips
+    )
+    test = _with_errors(predictions[predictions["split"] == TEST])
+    weight = weights["weight"]
+    speakers = pd.concat(
+        [
+            weights.groupby("speaker")["weight"].agg(trained="size", weight="mean"),
+            _rates(test.groupby("speaker")[_COUNTS].sum()).assign(tested=test.groupby("speaker").size()),
+        ],
+        axis=1,
+    )
+    worst = _rates(test[test["character_errors"] > 0]).nlargest(_WORST_SHOWN, ["cer", "character_errors"])
+    return {
+        "variant": run["variant"],
+        "model": shareable_scorer(run["settings"]["model"]),
+        "other_datasets": len(run["datasets"]) - 1,
+        "is_rebuilt": all(each["content_hash"] != dataset.content_hash for each in run["datasets"]),
+        "losses_are_baseline": run["variant"] in COMPONENTS,
+        "loss_curves": _loss_curves(losses),
+        "trained": len(weight),
+        "effective_size": weight.sum() ** 2 / (weight**2).sum(),
+        "weights": histogram(weight, round_up(weight.max()), weights["wrong"]),
+        "tested": len(test),
+        "errors": _rates(test[_COUNTS].sum().to_frame().T).iloc[0].to_dict(),
+        "speakers": speakers.sort_values(["cer", "weight"], ascending=[False, True]).to_dict("index"),
+        "worst": worst.to_dict("index"),
+    }
+
+
+def _read(path: Path, columns: dict[str, type], clips: pd.DataFrame) -> pd.DataFrame:
+    """The rows about these clips, by utterance key, with `speaker` and `wrong` added."""
+    try:
+        table = pd.read_csv(
+            path, usecols=["id", *columns], dtype={"id": str, **columns}, keep_default_na=False
+        )
+    except (OSError, ValueError) as error:
+        raise QuasrError(f"{path} cannot be read ({error}). Restore it, or leave out --run.") from error
+    table.index = pd.Index(map(key_of, table["id"]), dtype=clips.index.dtype)
+    return table.join(clips[["speaker", "wrong"]], how="inner")
+
+
+def _with_errors(predictions: pd.DataFrame) -> pd.DataFrame:
+    # Text that a spreadsheet would take for a formula was written with an apostrophe before it.
+    references, hypotheses = (
+        predictions[column].str.replace(r"^'([-=+@])", r"\1", regex=True)
+        for column in ("reference", "hypothesis")
+    )
+    counts = [
+        (
+            len(said.split()),
+            Levenshtein.distance(said.split(), heard.split()),
+            len(said),
+            Levenshtein.distance(said, heard),
+        )
+        for said, heard in zip(references, hypotheses, strict=True)
+    ]
+    counted = pd.DataFrame(counts, predictions.index, _COUNTS, dtype=float)
+    return predictions.assign(reference=references, hypothesis=hypotheses, **counted)
+
+
+def _rates(counts: pd.DataFrame) -> pd.DataFrame:
+    return counts.assign(
+        wer=100 * counts["word_errors"] / counts["words"].replace(0, np.nan),
+        cer=100 * counts["character_errors"] / counts["characters"].replace(0, np.nan),
+    )
+
+
+def _loss_curves(losses: pd.DataFrame) -> dict[str, Any] | None:
+    losses = losses[np.isfinite(losses["loss"])]
+    series = {
+        "wrong" if is_wrong else "rest": own.groupby("epoch")["loss"].mean()
+        for is_wrong, own in losses.groupby("wrong")
+    }
+    return curves(series) if series else None
