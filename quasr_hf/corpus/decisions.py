@@ -3,11 +3,11 @@
 import json
 import math
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from quasr_hf.corpus.settings import require_known_format
 from quasr_hf.errors import QuasrError
@@ -57,6 +57,11 @@ class Decision:
         return f'{self.source_file}, "{self.source_text}" ({self.verdict})'
 
 
+class Standing(NamedTuple):
+    holding: Decision | None  # the latest about the clip as its source now has it
+    outdated: Decision | None  # the latest of all, if the source has been edited since
+
+
 def key_of(utterance_id: str) -> str:
     """The part of an id that outlasts a change of language."""
     return utterance_id.rpartition("-")[2]
@@ -90,9 +95,21 @@ def in_order(decisions: Iterable[Decision]) -> list[Decision]:
     return sorted(set(decisions), key=lambda decision: (decision.time, repr(decision)))
 
 
-def latest(decisions: Iterable[Decision]) -> dict[str, Decision]:
-    """The decision that holds for each utterance key."""
-    return {decision.key: decision for decision in in_order(decisions)}
+def by_key(decisions: Iterable[Decision]) -> dict[str, list[Decision]]:
+    """Each utterance's history, oldest first."""
+    histories: dict[str, list[Decision]] = {}
+    for decision in in_order(decisions):
+        histories.setdefault(decision.key, []).append(decision)
+    return histories
+
+
+def standing(
+    history: Sequence[Decision], source_text: str, recording: str, start: float, end: float
+) -> Standing:
+    """Someone working from an old report does not cancel a decision about the clip as it is now."""
+    fitting = [decision for decision in history if decision.fits(source_text, recording, start, end)]
+    is_outdated = history and history[-1] not in fitting and history[-1].verdict != UNDECIDED
+    return Standing(fitting[-1] if fitting else None, history[-1] if is_outdated else None)
 
 
 def write_decisions(path: Path, decisions: Iterable[Decision]) -> None:

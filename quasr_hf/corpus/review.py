@@ -13,10 +13,11 @@ from quasr_hf.corpus.decisions import (
     RIGHT,
     UNDECIDED,
     Decision,
+    by_key,
     decisions_in,
     in_order,
-    latest,
     read_decisions,
+    standing,
 )
 from quasr_hf.corpus.splits import Clip
 from quasr_hf.corpus.summary import shortened
@@ -34,7 +35,7 @@ class Review:
         self.decisions = in_order(
             [*decisions_in(folder), *(d for each in self._given.values() for d in each)]
         )
-        self._latest, self._cleaner = latest(self.decisions), cleaner
+        self._histories, self._cleaner = by_key(self.decisions), cleaner
         self.source_texts: dict[str, str] = {}  # by key, what the source says where a decision was applied
 
     def apply(self, clips: Sequence[Clip], earlier_keys: Collection[str]) -> list[Utterance | Skip]:
@@ -46,15 +47,14 @@ class Review:
                     f"{path} is about none of this corpus's clips. Give it to the build of the dataset whose "
                     "report saved it."
                 )
-        standing = {key: d for key, d in self._latest.items() if d.verdict != UNDECIDED}
-        applied = {
-            key: standing[key]
+        standings = [
+            standing(self._histories[utterance.key], utterance.raw_text, utterance.recording, start, end)
             for utterance, start, end, _ in clips
-            if (key := utterance.key) in standing
-            and standing[key].fits(utterance.raw_text, utterance.recording, start, end)
-        }
-        if standing:
-            self._log(standing, applied, present)
+            if utterance.key in self._histories
+        ]
+        applied = {d.key: d for d, _ in standings if d and d.verdict != UNDECIDED}
+        if self.decisions:
+            self._log(applied, [d for _, d in standings if d], present)
         return [self._decided(clip.utterance, applied.get(clip.utterance.key)) for clip in clips]
 
     def _decided(self, utterance: Utterance, decision: Decision | None) -> Utterance | Skip:
@@ -70,14 +70,10 @@ class Review:
             utterance = replace(utterance, raw_text=decision.correction, text=text, marks=marks)
         return replace(utterance, reviewed=True)
 
-    def _log(self, standing: dict[str, Decision], applied: dict[str, Decision], present: set[str]) -> None:
+    def _log(self, applied: dict[str, Decision], outdated: Sequence[Decision], present: set[str]) -> None:
         counts = Counter(decision.verdict for decision in applied.values())
         log.info("Review: %s.", ", ".join(f"{counts[v]:,} {v}" for v in (RIGHT, CORRECTED, DROPPED)))
-        edited = [
-            f"Not applied, as the source has been edited since the review: {decision}"
-            for key, decision in standing.items()
-            if key in present and key not in applied
-        ]
+        edited = [f"Not applied, as the source has been edited since the review: {d}" for d in outdated]
         by_reviewer = {(decision.key, decision.reviewer): decision for decision in self.decisions}
         overruled = [
             f"Reviewers disagree, and the later decision holds: {last} over "
@@ -85,9 +81,10 @@ class Review:
             for d in by_reviewer.values()
             if (last := applied.get(d.key))
             and d.verdict != UNDECIDED
+            and d.source_text == last.source_text
             and (d.verdict, d.correction) != (last.verdict, last.correction)
         ]
         for line in (*shortened(edited), *shortened(overruled)):
             log.warning("%s", line)
-        if absent := standing.keys() - present:
+        if absent := self._histories.keys() - present:
             log.warning("Decisions kept for clips that are no longer in the corpus: %s.", f"{len(absent):,}")

@@ -92,6 +92,13 @@ def test_the_latest_decision_holds_whatever_the_order_of_files(tmp_path, out, ro
     assert caplog.text.count("Reviewers disagree") == 1
 
 
+def test_a_decision_from_an_old_report_cancels_none_about_the_present_text(tmp_path, out, story, rows):
+    retype(story, "ipi nafsan 0", "from ELAN")
+    current = decision(build(out)[0], "corrected", "mended")
+    from_old_report = decision(rows[0], "dropped", at="2027-02-01T00:00:00Z")
+    assert build(out, review=save(tmp_path / "r.json", current, from_old_report))[0]["text"] == "mended"
+
+
 def test_a_decision_follows_its_clip_through_renumbering_and_a_new_language(tmp_path, out, story, rows):
     build(out, review=save(tmp_path / "r.json", decision(rows[5], "corrected", "mended")))
     write_elan(story, {"tx": [(n, n + 0.8, f"ipi nafsan {n}") for n in range(2, 40)]})

@@ -1,13 +1,13 @@
 """The table behind a report: each clip with its scores and its review, least trusted first."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
 from datasets import DatasetDict
 
-from quasr_hf.corpus.decisions import UNDECIDED, Decision, key_of
+from quasr_hf.corpus.decisions import Decision, by_key, key_of, standing
 from quasr_hf.corpus.utterance import TRAIN
 from quasr_hf.dataset.record import BuildRecord
 
@@ -20,7 +20,7 @@ _EXPLANATIONS = ["trust_reason", "trust_words", "trust_heard"]
 _COLUMNS = [*_TEXTS, "start", "end", "duration", "reviewed", *_SCORES, *_EXPLANATIONS]
 
 
-def clip_table(splits: DatasetDict, record: BuildRecord, decisions: Mapping[str, Decision]) -> pd.DataFrame:
+def clip_table(splits: DatasetDict, record: BuildRecord, decisions: Sequence[Decision]) -> pd.DataFrame:
     """Indexed by utterance key. A score that the dataset lacks is NaN.
 
     A clip that a review took out is here too, with `row` -1, so that the decision can be taken back.
@@ -31,10 +31,11 @@ def clip_table(splits: DatasetDict, record: BuildRecord, decisions: Mapping[str,
         .assign(split=name, row=range(len(split)))
         for name, split in splits.items()
     ]
+    histories = by_key(decisions)
     kept = {key_of(id) for table in tables for id in table["id"]}
     dropped = [
-        _dropped_row(decision, record)
-        for key, decision in decisions.items()
+        _dropped_row(history[-1], record)
+        for key, history in histories.items()
         if key in record.source_texts and key not in kept
     ]
     tables += [pd.DataFrame(dropped)] * bool(dropped)
@@ -49,11 +50,9 @@ def clip_table(splits: DatasetDict, record: BuildRecord, decisions: Mapping[str,
     clips["source_text"] = [record.source_texts.get(key, text) for key, text in clips["raw_text"].items()]
 
     places = clips[["source_text", "recording", "start", "end"]].itertuples()
-    fitting = {key: decisions[key].fits(*place) for key, *place in places if key in decisions}
-    clips["decision"] = [decisions[key] if fitting.get(key) else None for key in clips.index]
-    clips["outdated"] = [
-        key in fitting and not fitting[key] and decisions[key].verdict != UNDECIDED for key in clips.index
-    ]
+    standings = [standing(histories.get(key, ()), *place) for key, *place in places]
+    clips["decision"] = [each.holding for each in standings]
+    clips["outdated"] = [each.outdated is not None for each in standings]
     return _least_trusted_first(clips)
 
 

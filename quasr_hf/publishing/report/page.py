@@ -15,7 +15,7 @@ import jinja2
 import pandas as pd
 
 from quasr_hf import __version__
-from quasr_hf.corpus.decisions import FORMAT_VERSION, SAME_TIME_S, decisions_in, latest
+from quasr_hf.corpus.decisions import FORMAT_VERSION, SAME_TIME_S, decisions_in
 from quasr_hf.corpus.settings import SETTINGS_FILE
 from quasr_hf.dataset.folder import OpenedDataset, open_dataset
 from quasr_hf.dataset.record import read_record
@@ -56,7 +56,7 @@ def write_report(
             f"{folder / SETTINGS_FILE} has closed or excluded more since the build, and a report could play "
             f"it. First run: quasr build {folder}"
         )
-    clips = clip_table(dataset.splits, record, latest(decisions_in(folder)))
+    clips = clip_table(dataset.splits, record, decisions_in(folder))
     results = describe_run(Path(run), dataset, in_dataset(clips)) if run else None
     if elan:
         write_elan_copies(folder, record, clips, Path(elan))
