@@ -44,9 +44,7 @@ def write_corpus(folder: Path, hours: int, master: bool) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--hours", type=int, default=15)
     parser.add_argument("--master", action="store_true")
     args = parser.parse_args()

@@ -77,9 +77,7 @@ def main() -> None:
         started = time.process_time()
         write_report(folder, out)
         cpu_s, sounds = time.process_time() - started, out.read_bytes().count(b'id="sound-')
-        print(
-            f"{count:,} clips, {sounds} with sound: {out.stat().st_size / 1e6:.1f} MB, {cpu_s:.0f} s of CPU"
-        )
+        print(f"{count:,} clips, {sounds} with sound: {out.stat().st_size / 1e6:.1f} MB, {cpu_s:.0f} s of CPU")
         print("Opened in", ", ".join(f"{each:.2f} s" for each in opening_times_s(out)))
 
 

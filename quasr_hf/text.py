@@ -41,6 +41,11 @@ class Orthography:
         """`text` with a NUL in place of each marker of incomplete transcription, and their number."""
         return self._marker_pattern.subn("\0", unicodedata.normalize("NFC", text))
 
+    def blank_markers(self, text: str) -> str:
+        """`text` with each character of a marker made a NUL, so that words keep their places."""
+        composed = unicodedata.normalize("NFC", text)
+        return self._marker_pattern.sub(lambda marker: re.sub(r"\S", "\0", marker[0]), composed)
+
 
 PLAIN = Orthography()
 
@@ -70,6 +75,10 @@ def normalise(text: str, orthography: Orthography = PLAIN) -> str:
     lowered = unicodedata.normalize("NFC", text.lower())
     kept = WORD_PUNCTUATION + orthography.letters.lower()
     spaced = "".join(c if c in kept or unicodedata.category(c)[0] != "P" else " " for c in lowered)
-    return " ".join(
-        w for w in spaced.split() if any(c not in WORD_PUNCTUATION or c in orthography.letters for c in w)
-    )
+    return " ".join(w for w in spaced.split() if any(c not in WORD_PUNCTUATION or c in orthography.letters for c in w))
+
+
+def spoken_words(text: str, orthography: Orthography = PLAIN) -> list[str]:
+    """Each word of `text.split()`, normalised. Punctuation and markers, which nobody said, leave an empty one."""
+    words = orthography.blank_markers(text).split()
+    return [normalise(word.replace("\0", " "), orthography).replace(" ", "") for word in words]

@@ -9,12 +9,13 @@ from quasr_hf.errors import QuasrError
 
 # The components of reliability R in each variant. "C" has none, which leaves learnability alone.
 COMPONENTS = {"C": "", "AT": "AT", "AQ": "AQ", "TQ": "TQ", "ATQ": "ATQ"}
+AUTO = "auto"  # weights are trust alone, so one run is enough
 RAW_COLUMNS = {"Q": ("q_raw",), "T": ("t_raw",), "A": ("a_word", "a_ctc")}
 
 
 def components_of(variant: str) -> str:
     if variant not in COMPONENTS:
-        raise QuasrError(f'There is no weighting variant "{variant}". Choose from {", ".join(COMPONENTS)}.')
+        raise QuasrError(f'There is no weighting variant "{variant}". Choose from {", ".join([*COMPONENTS, AUTO])}.')
     return COMPONENTS[variant]
 
 
@@ -29,9 +30,7 @@ def rank(values: ArrayLike, train_values: ArrayLike) -> np.ndarray:
     return np.minimum((below + 1 + up_to) / 2 / len(ordered), 1.0)
 
 
-def component_score(
-    component: str, raw: Mapping[str, ArrayLike], train_raw: Mapping[str, ArrayLike]
-) -> np.ndarray:
+def component_score(component: str, raw: Mapping[str, ArrayLike], train_raw: Mapping[str, ArrayLike]) -> np.ndarray:
     """Eq. 5: Q or T as the rank of its raw score, and A as the mean of the ranks of a_word and a_ctc."""
     return np.mean([rank(raw[column], train_raw[column]) for column in RAW_COLUMNS[component]], axis=0)
 

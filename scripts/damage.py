@@ -13,7 +13,7 @@ Random = np.random.Generator
 Damage = Callable[[np.ndarray, Random, Sequence[np.ndarray]], np.ndarray]  # clip, random, other speech
 
 
-def _mix(clip: np.ndarray, noise: np.ndarray, snr_db: float) -> np.ndarray:
+def mix(clip: np.ndarray, noise: np.ndarray, snr_db: float) -> np.ndarray:
     return clip + noise * clip.std() / (noise.std() + 1e-9) * 10 ** (-snr_db / 20)
 
 
@@ -29,21 +29,19 @@ def _seconds(clip: np.ndarray) -> np.ndarray:
     return np.arange(len(clip)) / SAMPLE_RATE
 
 
-def _voices(clip: np.ndarray, random: Random, others: Sequence[np.ndarray], count: int) -> np.ndarray:
+def voices(clip: np.ndarray, random: Random, others: Sequence[np.ndarray], count: int) -> np.ndarray:
     chosen = [others[number] for number in random.integers(len(others), size=count)]
-    return np.sum(
-        [np.resize(np.roll(v, random.integers(len(v))), len(clip)) / v.std() for v in chosen], axis=0
-    )
+    return np.sum([np.resize(np.roll(v, random.integers(len(v))), len(clip)) / v.std() for v in chosen], axis=0)
 
 
 def white_noise(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> np.ndarray:
-    return _mix(clip, random.normal(size=len(clip)), random.uniform(-10, 30))
+    return mix(clip, random.normal(size=len(clip)), random.uniform(-10, 30))
 
 
 def coloured_noise(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> np.ndarray:
     spectrum = np.fft.rfft(random.normal(size=len(clip)))
     slope = np.maximum(np.fft.rfftfreq(len(clip), 1 / SAMPLE_RATE), 50) ** random.uniform(-1, 0.4)
-    return _mix(clip, np.fft.irfft(spectrum * slope, len(clip)), random.uniform(-12, 25))
+    return mix(clip, np.fft.irfft(spectrum * slope, len(clip)), random.uniform(-12, 25))
 
 
 def band_noise(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> np.ndarray:
@@ -51,28 +49,28 @@ def band_noise(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -
     low = _log_uniform(random, 150, 5500)
     band = _filter(random.normal(size=len(clip)), 3, [low, min(7800, low * random.uniform(1.1, 3))], "band")
     pulse = 1 + random.random() * np.sin(2 * np.pi * _log_uniform(random, 0.5, 30) * _seconds(clip))
-    return _mix(clip, band * pulse, random.uniform(-15, 15))
+    return mix(clip, band * pulse, random.uniform(-15, 15))
 
 
 def rumble(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> np.ndarray:
     """Wind and handling."""
-    low = _filter(random.normal(size=len(clip)), random.integers(1, 5), _log_uniform(random, 40, 500), "low")
+    low = _filter(random.normal(size=len(clip)), int(random.integers(1, 5)), _log_uniform(random, 40, 500), "low")
     gusts = np.interp(_seconds(clip), np.arange(0, 31, 0.4), random.lognormal(0, random.random(), 78))
-    return _mix(clip, low * gusts, random.uniform(-22, 12))
+    return mix(clip, low * gusts, random.uniform(-22, 12))
 
 
 def babble(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> np.ndarray:
-    return _mix(clip, _voices(clip, random, others, random.integers(3, 9)), random.uniform(-8, 25))
+    return mix(clip, voices(clip, random, others, int(random.integers(3, 9))), random.uniform(-8, 25))
 
 
 def second_talker(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> np.ndarray:
-    return _mix(clip, _voices(clip, random, others, random.integers(1, 3)), random.uniform(0, 22))
+    return mix(clip, voices(clip, random, others, int(random.integers(1, 3))), random.uniform(0, 22))
 
 
 def mains_buzz(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> np.ndarray:
-    harmonics = np.arange(1, random.integers(3, 60), random.integers(1, 3))[:, None]
+    harmonics = np.arange(1, random.integers(3, 60), int(random.integers(1, 3)))[:, None]
     waves = np.sin(2 * np.pi * harmonics * (random.choice([50, 60]) * _seconds(clip) + random.random()))
-    return _mix(clip, (waves / harmonics ** random.uniform(0, 1.3)).sum(axis=0), random.uniform(-18, 20))
+    return mix(clip, (waves / harmonics ** random.uniform(0, 1.3)).sum(axis=0), random.uniform(-18, 20))
 
 
 def notes(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> np.ndarray:
@@ -80,16 +78,14 @@ def notes(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> np.
     pitch = np.repeat(np.exp(random.uniform(4.7, 7.3, 400)), random.integers(1500, 9000))[: len(clip)]
     phase = 2 * np.pi * np.cumsum(pitch) / SAMPLE_RATE
     tune = np.sum([np.sin(k * phase) * random.random() / k for k in range(1, 6)], axis=0)
-    return _mix(clip, tune, random.uniform(-10, 20))
+    return mix(clip, tune, random.uniform(-10, 20))
 
 
 def clicks(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> np.ndarray:
     """Rain, knocks and crackle."""
-    strikes = random.normal(size=len(clip)) * (
-        random.random(len(clip)) < _log_uniform(random, 3, 300) / SAMPLE_RATE
-    )
+    strikes = random.normal(size=len(clip)) * (random.random(len(clip)) < _log_uniform(random, 3, 300) / SAMPLE_RATE)
     ring = random.normal(size=2000) * np.exp(-np.arange(2000) / _log_uniform(random, 2, 400))
-    return _mix(clip, signal.fftconvolve(strikes, ring)[: len(clip)], random.uniform(-12, 18))
+    return mix(clip, signal.fftconvolve(strikes, ring)[: len(clip)], random.uniform(-12, 18))
 
 
 def reverberation(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> np.ndarray:
@@ -98,7 +94,7 @@ def reverberation(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]
     tail *= 10 ** (-3 * _seconds(tail) / decay_s)
     if random.random() < 0.5:
         tail = _filter(tail, 1, _log_uniform(random, 1000, 7000), "low")
-    tail *= 10 ** (random.uniform(-12, 16) / 20) / np.linalg.norm(tail)
+    tail *= 10 ** (random.uniform(-10, 28) / 20) / np.linalg.norm(tail)
     return clip + signal.fftconvolve(clip, tail)[: len(clip)]
 
 
@@ -113,13 +109,13 @@ def clipping(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> 
 
 
 def low_pass(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> np.ndarray:
-    muffled = _filter(clip, random.integers(2, 11), _log_uniform(random, 300, 5000), "low")
-    return _mix(muffled, random.normal(size=len(clip)), random.uniform(40, 110))
+    muffled = _filter(clip, int(random.integers(2, 11)), _log_uniform(random, 300, 5000), "low")
+    return mix(muffled, random.normal(size=len(clip)), random.uniform(40, 110))
 
 
 def high_pass(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> np.ndarray:
     band = [_log_uniform(random, 150, 2000), random.uniform(2800, 7900)]
-    return _filter(clip, random.integers(2, 9), band, "band")
+    return _filter(clip, int(random.integers(2, 9)), band, "band")
 
 
 def dropouts(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> np.ndarray:
@@ -135,9 +131,7 @@ def quantisation(clip: np.ndarray, random: Random, others: Sequence[np.ndarray])
 def compression(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> np.ndarray:
     file = io.BytesIO()
     level = random.uniform(0.93, 1.0)
-    soundfile.write(
-        file, clip / np.abs(clip).max(), SAMPLE_RATE, "OPUS", format="OGG", compression_level=level
-    )
+    soundfile.write(file, clip / np.abs(clip).max(), SAMPLE_RATE, "OPUS", format="OGG", compression_level=level)
     return np.resize(soundfile.read(io.BytesIO(file.getvalue()))[0], len(clip))
 
 
@@ -145,9 +139,9 @@ def _random_field(shape: tuple[int, ...], random: Random) -> np.ndarray:
     """Smooth random values over [bins, frames]: a shape in frequency, one in time, and one in both."""
     field = np.zeros(shape)
     for varies in ((1, 0), (0, 1), (1, 1)):
-        knots = [int(_log_uniform(random, 2, 60)) if each else 1 for each in varies]
+        knots = [int(_log_uniform(random, 2, 150)) if each else 1 for each in varies]
         spread = ndimage.zoom(random.normal(size=knots), np.divide(shape, knots), order=1, mode="nearest")
-        field += spread * random.random() ** 2
+        field += spread * random.random() ** 5
     return field / field.std()
 
 
@@ -160,15 +154,47 @@ def any_noise(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) ->
     """Noise of no particular source, so that the fit does not learn a list of sounds."""
     low = _filter(random.normal(size=len(clip)), 1, _log_uniform(random, 100, 7000), "low")
     depth_db = random.uniform(3, 20)
-    return _mix(clip, _shaped(low, lambda field: 10 ** (depth_db * field / 20), random), random.uniform(-15, 15))
+    return mix(clip, _shaped(low, lambda field: 10 ** (depth_db * field / 20), random), random.uniform(-15, 15))
 
 
 def any_loss(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> np.ndarray:
     """Parts of the spectrogram turned down, as by noise suppression, gain control or a failing microphone."""
-    depth_db, edge, sharpness = random.uniform(8, 70), random.uniform(0, 1.5), _log_uniform(random, 1, 12)
+    depth_db, edge, sharpness = random.uniform(8, 70), random.uniform(-0.3, 1.5), _log_uniform(random, 1, 40)
     return _shaped(clip, lambda field: 10 ** (-depth_db * special.expit((field - edge) * sharpness) / 20), random)
 
 
+def notch(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> np.ndarray:
+    low = _log_uniform(random, 200, 1500)
+    return _filter(clip, 6, [low, low * random.uniform(1.5, 5)], "bandstop")
+
+
+def flutter(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> np.ndarray:
+    return clip * (1 + random.uniform(0.2, 1) * np.sin(2 * np.pi * random.uniform(2, 15) * _seconds(clip)))
+
+
+def aliasing(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> np.ndarray:
+    held = random.integers(3, 17)
+    return np.repeat(clip[::held], held)[: len(clip)]
+
+
+def siren(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> np.ndarray:
+    pitch = random.uniform(300, 900) * (1 + 0.5 * np.sin(2 * np.pi * random.uniform(0.3, 4) * _seconds(clip)))
+    return mix(clip, signal.square(2 * np.pi * np.cumsum(pitch) / SAMPLE_RATE), random.uniform(-10, 20))
+
+
+def rectification(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> np.ndarray:
+    return clip + random.uniform(0.3, 4) * np.abs(clip)
+
+
+def applause(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> np.ndarray:
+    claps = np.exp(-(_seconds(clip) % random.uniform(0.1, 0.5)) / random.uniform(0.01, 0.1))
+    return mix(clip, claps * random.normal(size=len(clip)), random.uniform(-10, 20))
+
+
+# For checking the estimator. Never fit on these.
+HELD_BACK: dict[str, Damage] = {
+    damage.__name__: damage for damage in (notch, flutter, aliasing, siren, rectification, applause)
+}
 KINDS: dict[str, Damage] = {
     damage.__name__: damage
     for damage in (

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 import soxr
 import torch
-from damage import KINDS, coloured_noise, rumble
+from damage import HELD_BACK, KINDS, coloured_noise, rumble
 from numpy.lib.stride_tricks import sliding_window_view
 from pystoi import stoi
 from pystoi.stoi import OBM
@@ -36,14 +36,10 @@ from quasr_hf.scores.heads import Heads, batches_by_length, seeded, train_heads
 CPU = torch.device("cpu")
 VOICES = ("am", "ar", "de", "es", "fi", "haw", "hi", "id", "ka", "kl", "mi", "qu", "ru", "sw", "ta", "vi")
 VARIANTS = ("m1", "m2", "m3", "m4", "m7", "f1", "f2", "f3", "f4", "klatt", "klatt2", "klatt3")
-LONGEST_S = 6
+LONGEST_S, LONGEST_CHECKED_S, CHECKED_CLIPS = 6, 12, 300
 STEPS = 2000
 COMMON_KINDS = ("white_noise", "babble", "reverberation", "clipping")
-LEFT_OUT_TOGETHER = (
-    ("rumble", "low_pass", "dropouts", "mains_buzz"),
-    ("white_noise", "second_talker", "notes", "echo", "clipping", "compression", "any_noise"),
-    ("coloured_noise", "band_noise", "babble", "clicks", "reverberation", "high_pass", "quantisation", "any_loss"),
-)
+LEFT_OUT_ONCE = ("rumble", "low_pass", "dropouts", "mains_buzz")
 
 
 @dataclass(frozen=True)
@@ -54,13 +50,13 @@ class Damaged:
     frames: Tensor  # [positions, 1 + bands]: whether there is speech, and each band's correlation around it
 
 
-def read_clips(path: Path, most: int = 600) -> list[np.ndarray]:
+def read_clips(path: Path, longest_s: int, most: int = 600) -> list[np.ndarray]:
     """Pieces of the audio files in a folder, or of those in the `path` column of a TSV."""
     names = sorted(path.iterdir()) if path.is_dir() else pd.read_csv(path, sep="\t", quoting=3)["path"]
     clips: list[np.ndarray] = []
     for name in names[:most]:
         samples = load_audio({"path": name if path.is_dir() else path.parent / name})
-        clips += np.array_split(samples, -(-len(samples) // (LONGEST_S * SAMPLE_RATE)))
+        clips += np.array_split(samples, -(-len(samples) // (longest_s * SAMPLE_RATE)))
     return [clip for clip in clips if len(clip) > 1.5 * SAMPLE_RATE and clip.std() > 1e-3]
 
 
@@ -110,15 +106,18 @@ def stoi_by_frame(clean: np.ndarray, spoilt: np.ndarray, positions: int) -> Tens
     return torch.tensor(np.column_stack([speech[nearest], correlations[centred]]), dtype=torch.float32)
 
 
-def damage(clean: Sequence[np.ndarray], count: int, random: np.random.Generator, *, fitting: bool) -> list[Damaged]:
-    """For a fit, clips are revoiced and get up to two kinds of damage. For a check, each gets one."""
+def damage(
+    clean: Sequence[np.ndarray], count: int, random: np.random.Generator, only: Sequence[str] = ()
+) -> list[Damaged]:
+    """For a check, each clip gets one of the kinds in `only`. For a fit, it is revoiced and gets up to two."""
+    fitting, pool = not only, only or [*KINDS, *COMMON_KINDS * 2]
     damaged = []
     for _ in trange(count, desc="Damaging", leave=False):
-        clip = clean[random.integers(len(clean))]
+        clip = clean[int(random.integers(len(clean)))]
         spoilt = clip = revoice(clip, random) if fitting else clip
-        kinds = random.choice(list(KINDS), random.choice(3, p=[0.04, 0.66, 0.3]) if fitting else 1).tolist()
+        kinds = random.choice(pool, random.choice(3, p=[0.04, 0.66, 0.3]) if fitting else 1).tolist()
         for kind in kinds:
-            spoilt = KINDS[kind](spoilt, random, clean)
+            spoilt = (KINDS | HELD_BACK)[kind](spoilt, random, clean)
         [states] = Clips([spoilt.astype(np.float32)], CPU).states
         if (frames := stoi_by_frame(clip, spoilt, len(states))) is not None:
             whole = float(frames[frames[:, 0] > 0, 1:].mean()) if fitting else stoi(clip, spoilt, SAMPLE_RATE)
@@ -148,24 +147,20 @@ def fit(damaged: Sequence[Damaged], without: Collection[str] = ()) -> Heads:
 
 
 @torch.no_grad()
-def correlation(check: Sequence[Damaged], network_for_kind: dict[str, Heads]) -> str:
-    """Spearman's, with true STOI, over the clips of these kinds."""
-    chosen = [each for each in check if each.kinds[0] in network_for_kind]
-    estimates = [float(pool_stoi(network_for_kind[c.kinds[0]]([c.states]), [c.states])) for c in chosen]
-    return f"{spearmanr(estimates, [each.stoi for each in chosen])[0]:.3f} ({len(chosen)} clips)"
+def correlation(check: Sequence[Damaged], network: Heads) -> str:
+    """Spearman's, with true STOI."""
+    estimates = [float(pool_stoi(network([each.states]), [each.states])) for each in check]
+    return f"{spearmanr(estimates, [each.stoi for each in check])[0]:.3f}"
 
 
-def report(damaged: Sequence[Damaged], checks: dict[Path, list[Damaged]], network: Heads) -> None:
-    for path, check in checks.items():
-        print(f"{path}, all kinds: {correlation(check, dict.fromkeys(KINDS, network))}")
-        print(f"{path}, {', '.join(COMMON_KINDS)}: {correlation(check, dict.fromkeys(COMMON_KINDS, network))}")
-    unseen: dict[str, Heads] = {}
-    for kinds in LEFT_OUT_TOGETHER:
-        unseen |= (without := dict.fromkeys(kinds, fit(damaged, without=kinds)))
-        for path, check in checks.items():
-            print(f"{path}, left out of the fit: {', '.join(kinds)}: {correlation(check, without)}")
-    for path, check in checks.items():
-        print(f"{path}, all kinds, each by the fit that left it out: {correlation(check, unseen)}")
+def report(paths: Sequence[Path], network: Heads, damaged: Sequence[Damaged]) -> None:
+    lesser, random = fit(damaged, without=LEFT_OUT_ONCE), np.random.default_rng(1)
+    for path in paths:
+        clean = read_clips(path, LONGEST_CHECKED_S)
+        for kinds in (COMMON_KINDS, tuple(KINDS), tuple(HELD_BACK), LEFT_OUT_ONCE):
+            check = damage(clean, CHECKED_CLIPS, random, only=kinds)
+            print(f"{path}, {', '.join(kinds)}: {correlation(check, network)}")
+        print(f"{path}, those last, by a fit that left them out: {correlation(check, lesser)}")
 
 
 def main() -> None:
@@ -177,14 +172,13 @@ def main() -> None:
     arguments = parser.parse_args()
 
     random = np.random.default_rng(0)
-    clean = [clip for path in arguments.clean for clip in read_clips(path)]
+    clean = [clip for path in arguments.clean for clip in read_clips(path, LONGEST_S)]
     clean += [synthesise(random) for _ in range(len(clean) // 10)]
-    damaged = damage(clean, arguments.clips, random, fitting=True)
+    damaged = damage(clean, arguments.clips, random)
     network = fit(damaged)
     save_file({name: tensor.half() for name, tensor in network.state_dict().items()}, arguments.out)
     if arguments.check:
-        checks = {path: damage(read_clips(path), 850, random, fitting=False) for path in arguments.check}
-        report(damaged, checks, network)
+        report(arguments.check, network, damaged)
 
 
 if __name__ == "__main__":

@@ -25,9 +25,7 @@ def write_sound(path, seconds=0.5, rate=16_000, samples=None, **format):
 def tones(bursts, seconds, rate=16_000):
     """Silence with a tone for each (start, end, hertz)."""
     time = np.arange(round(seconds * rate)) / rate
-    return sum(
-        0.5 * np.sin(2 * np.pi * hz * time) * (start <= time) * (time < end) for start, end, hz in bursts
-    )
+    return sum(0.5 * np.sin(2 * np.pi * hz * time) * (start <= time) * (time < end) for start, end, hz in bursts)
 
 
 def find_tone(samples):

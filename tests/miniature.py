@@ -13,7 +13,10 @@ from transformers import (
     WhisperProcessor,
 )
 
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
+DEVICES = [
+    "cpu",
+    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
+]
 ALL_PROJECTIONS = ["q_proj", "k_proj", "v_proj", "out_proj", "fc1", "fc2"]
 START, END, VOCABULARY, MEL_BINS, FRAMES = 1, 2, 40, 8, 256
 SIZES = {
@@ -83,7 +86,12 @@ def arguments(folder, device="cpu", **changes):
     """Plain SGD with no clipping, since Adam and clipping would hide a wrong scale."""
     settings = {
         **{"optim": "sgd", "learning_rate": 1.0, "max_grad_norm": 0.0, "lr_scheduler_type": "constant"},
-        **{"per_device_train_batch_size": 8, "num_train_epochs": 1, "logging_steps": 1, "save_strategy": "no"},
+        **{
+            "per_device_train_batch_size": 8,
+            "num_train_epochs": 1,
+            "logging_steps": 1,
+            "save_strategy": "no",
+        },
         **{"disable_tqdm": True, "report_to": "none", "use_cpu": device == "cpu", **changes},
     }
     return Seq2SeqTrainingArguments(str(folder), **settings)

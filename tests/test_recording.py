@@ -48,9 +48,7 @@ def test_clips_through_ffmpeg_are_right_to_10_ms(tmp_path, name):
 
 @needs_ffmpeg
 def test_an_mp3_with_no_length_header_is_read_to_its_end(tmp_path):
-    loud_start = np.concatenate(
-        [np.random.default_rng(0).uniform(-0.5, 0.5, 44_100), tones([(8, 9, 440)], 9, 44_100)]
-    )
+    loud_start = np.concatenate([np.random.default_rng(0).uniform(-0.5, 0.5, 44_100), tones([(8, 9, 440)], 9, 44_100)])
     wav, mp3 = write_sound(tmp_path / "in.wav", rate=44_100, samples=loud_start), tmp_path / "a.mp3"
     subprocess.run(["ffmpeg", "-v", "error", "-i", wav, "-q:a", "2", "-write_xing", "0", mp3], check=True)
     assert soundfile.info(mp3).duration < 9

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from quasr_hf import Orthography, transcript_stability
-from quasr_hf.text import normalise
+from quasr_hf.text import normalise, spoken_words
 
 
 @pytest.mark.parametrize(
@@ -57,6 +57,10 @@ def test_normalising_keeps_the_orthography(text, expected):
 
 def test_declared_punctuation_survives_normalising():
     assert normalise("ta:ma !o.", Orthography(letters=":!")) == "ta:ma !o"
+
+
+def test_spoken_words_keep_their_places_without_markers():
+    assert spoken_words("P̃ata, xxx [unclear 2] - m̃ol...") == ["p̃ata", "", "", "", "", "m̃ol"]
 
 
 @settings(derandomize=True, max_examples=150)

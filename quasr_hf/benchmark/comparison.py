@@ -38,7 +38,15 @@ _RATIOS = (
     ("Decoding the test split against generate", "test_decoding_s", "stock", "ours"),
     ("Scoring against a wav2vec2 alignment", "scoring_s", "wav2vec2", "our-scorers"),
 )
-_COLUMNS = ("speech_s_per_s", "step_s", "warm_up_s", "peak_memory_gb", "test_decoding_s", "job_s", "scoring_s")
+_COLUMNS = (
+    "speech_s_per_s",
+    "step_s",
+    "warm_up_s",
+    "peak_memory_gb",
+    "test_decoding_s",
+    "job_s",
+    "scoring_s",
+)
 
 
 def run_benchmark(

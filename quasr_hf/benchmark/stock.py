@@ -14,9 +14,10 @@ from quasr_hf.benchmark.measuring import Job, Stopwatch, now, peak_memory
 from quasr_hf.corpus.utterance import TRAIN
 from quasr_hf.dataset.folder import open_dataset
 from quasr_hf.processes import own_device
-from quasr_hf.scores.alignment import align, spoken_words
+from quasr_hf.scores.alignment import align, pair_up
 from quasr_hf.scores.clips import Clips
 from quasr_hf.scores.pretrained import HubCtcAligner
+from quasr_hf.text import spoken_words
 from quasr_hf.training.loss import IGNORED
 from quasr_hf.training.settings import training_arguments
 from quasr_hf.training.trainer import utterances_per_step
@@ -112,8 +113,8 @@ def align_all(job: Job) -> dict[str, float]:
     for number, row in enumerate(rows):
         words = spoken_words(row["text"], dataset.orthography)
         with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
-            [emission] = aligner.emissions(Clips([load_audio(row)], device), [words])
-        align(aligner, emission, words)
+            [pair] = pair_up(aligner, Clips([load_audio(row)], device), [words])
+        align(pair, aligner.symbols)
         if number < _WARM_UP_CLIPS:
             started = now()
             continue

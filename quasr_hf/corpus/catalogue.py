@@ -108,15 +108,11 @@ def _read_record(path: Path) -> Item:
         raise
     except (ValueError, OSError, RecursionError) as error:
         name = path.name[: -len(_XML_ENDING)] if is_xml else f"{path.parent.parent.name}-{path.parent.name}"
-        log.warning(
-            "The catalogue record of %s cannot be read, so the item counts as closed: %s", name, error
-        )
+        log.warning("The catalogue record of %s cannot be read, so the item counts as closed: %s", name, error)
         known = is_xml or item_in_name(f"{name}-")
         return Item(name if known else "", conditions="The catalogue record cannot be read.", access=CLOSED)
     texts = {name: getattr(record, name) for name in ("id", "title", "citation", "conditions")}
-    public: dict[str, Any] = {
-        n: " ".join(_EMAIL.sub("(address removed)", t).split()) for n, t in texts.items()
-    }
+    public: dict[str, Any] = {n: " ".join(_EMAIL.sub("(address removed)", t).split()) for n, t in texts.items()}
     in_own_folder = f"-{folded(record.id)}".endswith(f"-{folded(path.parent.name)}")
     return replace(record, covers_subfolders=in_own_folder or not is_xml, **public)
 
@@ -193,12 +189,9 @@ def _from_crate(path: Path) -> Item:
     return Item(
         id=identifier,
         title=names(root, "name"),
-        languages=codes("subjectLanguages", "ldac:subjectLanguage")
-        or codes("contentLanguages", "inLanguage"),
+        languages=codes("subjectLanguages", "ldac:subjectLanguage") or codes("contentLanguages", "inLanguage"),
         citation=names(root, "creditText") or ". ".join(filter(None, credit)),
-        conditions=". ".join(
-            filter(None, [licence, *(e.get("description") for e in linked(root, "license"))])
-        ),
+        conditions=". ".join(filter(None, [licence, *(e.get("description") for e in linked(root, "license"))])),
         access=_level(licence, names(root, "private"), is_collection),
         is_collection=is_collection,
     )

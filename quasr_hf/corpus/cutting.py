@@ -25,9 +25,7 @@ class Cut(NamedTuple):
     samples: np.ndarray
 
 
-def cut_utterances(
-    utterances: Sequence[Utterance], sources: Sequence[Source], scratch: Path
-) -> Iterator[Cut | Skip]:
+def cut_utterances(utterances: Sequence[Utterance], sources: Sequence[Source], scratch: Path) -> Iterator[Cut | Skip]:
     """One result for each utterance. Each recording is opened once, and read only where it is annotated."""
     by_recording = defaultdict(list)
     for entry in _without_duplicates(utterances):

@@ -103,9 +103,7 @@ def by_key(decisions: Iterable[Decision]) -> dict[str, list[Decision]]:
     return histories
 
 
-def standing(
-    history: Sequence[Decision], source_text: str, recording: str, start: float, end: float
-) -> Standing:
+def standing(history: Sequence[Decision], source_text: str, recording: str, start: float, end: float) -> Standing:
     """Someone working from an old report does not cancel a decision about the clip as it is now."""
     fitting = [decision for decision in history if decision.fits(source_text, recording, start, end)]
     is_outdated = history and history[-1] not in fitting and history[-1].verdict != UNDECIDED

@@ -75,14 +75,10 @@ class Media:
         found = [(audio, link) for link in own if (audio := self._linked(transcript, link))]
         if found:
             # Sound goes before video, and each takes the offset of a link to its own kind.
-            audio, link = min(
-                found, key=lambda f: (_is_video(f[0]), _is_video(f[0]) != _is_video(_as_path(f[1].link)))
-            )
+            audio, link = min(found, key=lambda f: (_is_video(f[0]), _is_video(f[0]) != _is_video(_as_path(f[1].link))))
             name = own_name(transcript)
             is_odd = by_name and name != base_name(audio) and (transcript.parent, name) in self._by_place
-            return Pairing(
-                audio, BY_LINK + " (though another recording bears its name)" * is_odd, link.offset_s
-            )
+            return Pairing(audio, BY_LINK + " (though another recording bears its name)" * is_odd, link.offset_s)
 
         stale = f" (its link to {wanted} is stale)" if links else ""
         if by_name and (audio := self._nearest(transcript, own_name(transcript))):
@@ -111,9 +107,7 @@ class Media:
                 return Pairing(audio, BY_PATH)
             candidates = self.by_name.get(base_name(path), [])
             placed = [c for c in candidates if folded(c.parent.name) == folded(path.parent.name)]
-            moved = uses[base_name(path)] == 1 and not (
-                path.parent.name and (table.parent / path.parent).is_dir()
-            )
+            moved = uses[base_name(path)] == 1 and not (path.parent.name and (table.parent / path.parent).is_dir())
             candidates = placed or (candidates if moved else [])
             if len({candidate.parent for candidate in candidates}) == 1:
                 return Pairing(min(candidates, key=_format_rank), f"{BY_NAME} (its path is stale)")
@@ -149,8 +143,7 @@ class Media:
         candidates = [
             audio
             for audio in candidates
-            if _closeness(transcript, audio) == closest
-            and all(_closeness(rival, audio) <= closest for rival in rivals)
+            if _closeness(transcript, audio) == closest and all(_closeness(rival, audio) <= closest for rival in rivals)
         ]
         best = min(map(_format_rank, candidates), default=None)
         candidates = [audio for audio in candidates if _format_rank(audio) == best]

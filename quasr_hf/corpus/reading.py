@@ -95,9 +95,7 @@ class SourceReader:
             pairing, item = pairings[segment.audio], items[segment.audio]
             if transcript.unreleased and _recording_key(pairing.audio) in self._transcribed:
                 continue
-            place = Place(
-                transcript.name, item.id, pairing.audio, tier.name, speaker, segment.start, segment.end
-            )
+            place = Place(transcript.name, item.id, pairing.audio, tier.name, speaker, segment.start, segment.end)
             self._note(place)
             language = segment.language or self._settings.language or document.language or UNDETERMINED
             result = self._utterance(transcript, segment, place, pairing, item, language, overlap)
@@ -152,9 +150,7 @@ class SourceReader:
     ) -> None:
         """An unclear file stops a build, unless nothing of it would have been used."""
         objections = [
-            self._objection(
-                transcript, Place(transcript.name, items[clip].id, pairing.audio), pairing, items[clip]
-            )
+            self._objection(transcript, Place(transcript.name, items[clip].id, pairing.audio), pairing, items[clip])
             for clip, pairing in pairings.items()
         ]
         if self._source.only or (None in objections and not self._settings.tiers):
@@ -246,9 +242,7 @@ class SourceReader:
         return []
 
 
-def annotated_segments(
-    transcripts: Iterator[Transcript], patterns: Sequence[str]
-) -> Iterator[dict[str, object]]:
+def annotated_segments(transcripts: Iterator[Transcript], patterns: Sequence[str]) -> Iterator[dict[str, object]]:
     """Every non-empty timed segment of the tiers that a build takes, as annotated. Needs no audio."""
     formats: dict[tuple[Path, str], str] = {}
     mismatches, has_match = [], False

@@ -32,9 +32,7 @@ class Review:
 
     def __init__(self, folder: Path, files: Sequence[Path], cleaner: Cleaner) -> None:
         self._given = {path: read_decisions(path) for path in files}
-        self.decisions = in_order(
-            [*decisions_in(folder), *(d for each in self._given.values() for d in each)]
-        )
+        self.decisions = in_order([*decisions_in(folder), *(d for each in self._given.values() for d in each)])
         self._histories, self._cleaner = by_key(self.decisions), cleaner
         self.source_texts: dict[str, str] = {}  # by key, what the source says where a decision was applied
 

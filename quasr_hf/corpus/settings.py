@@ -60,9 +60,7 @@ class CorpusSettings:
         try:
             "a".encode(encoding or "utf-8")
         except LookupError as error:
-            raise QuasrError(
-                f'"{encoding}" is not an encoding. Give one such as cp1252 or mac_roman.'
-            ) from error
+            raise QuasrError(f'"{encoding}" is not an encoding. Give one such as cp1252 or mac_roman.') from error
         language = checked_language(language) if language else self.language
         tiers = [tiers] if isinstance(tiers, str) else tiers
         return replace(self, language=language, tiers=tuple(tiers or self.tiers), encoding=encoding)
@@ -78,14 +76,10 @@ def read_settings(folder: Path) -> CorpusSettings:
             raise QuasrError("it is over 1 MB, which is the limit")
         with path.open("rb") as file:
             content = _mapping(yaml.load(file, _TextLoader), "the file")
-        require_known_format(
-            _whole_number(content.pop("format_version", "1"), "format_version"), FORMAT_VERSION
-        )
+        require_known_format(_whole_number(content.pop("format_version", "1"), "format_version"), FORMAT_VERSION)
         return CorpusSettings(**_section(content, "", _KEYS))
     except yaml.reader.ReaderError as error:
-        raise QuasrError(
-            f"{path} is not UTF-8 text (see byte {error.position}). Save it as UTF-8."
-        ) from error
+        raise QuasrError(f"{path} is not UTF-8 text (see byte {error.position}). Save it as UTF-8.") from error
     except (yaml.YAMLError, RecursionError) as error:
         problem = " ".join(str(error).replace(f'in "{path}",', "at").split())
         raise QuasrError(f"{path} is not valid YAML: {problem}") from error
@@ -95,16 +89,12 @@ def read_settings(folder: Path) -> CorpusSettings:
 
 def require_known_format(version: int, newest: int) -> None:
     if version > newest:
-        raise QuasrError(
-            f"it has format version {version}, and this quasr_hf reads up to {newest}. Upgrade quasr_hf."
-        )
+        raise QuasrError(f"it has format version {version}, and this quasr_hf reads up to {newest}. Upgrade quasr_hf.")
 
 
 def checked_language(code: str) -> str:
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{1,34}", code):
-        raise QuasrError(
-            f'"{code}" is not a language code. Give one such as erk (ISO 639-3), without spaces.'
-        )
+        raise QuasrError(f'"{code}" is not a language code. Give one such as erk (ISO 639-3), without spaces.')
     language, hyphen, subtags = code.partition("-")
     return language.lower() + hyphen + subtags
 
@@ -147,9 +137,7 @@ def _mapping(value: Any, where: str) -> dict[str, Any]:
 
 def _text(value: Any, where: str) -> str:
     if not isinstance(value, str):
-        raise QuasrError(
-            f"{where} should be one piece of text. Put it in quotes if it has brackets or colons."
-        )
+        raise QuasrError(f"{where} should be one piece of text. Put it in quotes if it has brackets or colons.")
     return unicodedata.normalize("NFC", value)
 
 
@@ -250,9 +238,7 @@ def _access(value: Any, where: str) -> AccessSettings:
 
 
 def _training_flags(value: Any, where: str) -> dict[str, Any]:
-    return {
-        flag.lstrip("-").replace("-", "_"): _typed(text) for flag, text in _text_map(value, where).items()
-    }
+    return {flag.lstrip("-").replace("-", "_"): _typed(text) for flag, text in _text_map(value, where).items()}
 
 
 def _typed(text: str) -> bool | int | float | str:
@@ -278,7 +264,5 @@ _KEYS: dict[str, Parser] = {
     "split_by": _one_of(SPLIT_UNITS),
     "seed": _whole_number,
     "access": _access,
-    "training": lambda value, where: _section(
-        value, where, dict.fromkeys(_TRAINING_SECTIONS, _training_flags)
-    ),
+    "training": lambda value, where: _section(value, where, dict.fromkeys(_TRAINING_SECTIONS, _training_flags)),
 }

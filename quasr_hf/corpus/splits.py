@@ -91,9 +91,7 @@ def inherit_keys(clips: Sequence[Clip], earlier: Mapping[str, Placement]) -> lis
 def find_leaks(clips: Sequence[Clip]) -> set[int]:
     """The clips that must go because they share audio with one given to a later split (test is last)."""
     rank = [SPLITS.index(clip.utterance.split or TRAIN) for clip in clips]
-    return {
-        min(pair, key=rank.__getitem__) for pair in _sharing_audio(clips) if rank[pair[0]] != rank[pair[1]]
-    }
+    return {min(pair, key=rank.__getitem__) for pair in _sharing_audio(clips) if rank[pair[0]] != rank[pair[1]]}
 
 
 def assign_splits(clips: Sequence[Clip], unit: str, seed: int, earlier: Mapping[str, Placement]) -> list[str]:

@@ -45,10 +45,7 @@ def notable_skips(skips: Iterable[Skip], reasons: Sequence[Reason] = _WORTH_NAMI
         if skip.reason in reasons:
             firsts.setdefault((skip.file, skip.reason), skip)
             counts[skip.file, skip.reason] += 1
-    return [
-        f"{s.file}: {s.reason}{f' ({counts[key]:,})' * (counts[key] > 1)}: {s.detail}"
-        for key, s in firsts.items()
-    ]
+    return [f"{s.file}: {s.reason}{f' ({counts[key]:,})' * (counts[key] > 1)}: {s.detail}" for key, s in firsts.items()]
 
 
 def notable_pairings(reports: Iterable[FileReport]) -> list[str]:

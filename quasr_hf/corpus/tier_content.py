@@ -10,8 +10,7 @@ _FUNCTION_WORDS = [
     for words in (
         "the and that this was were with they you she his her have had not for from there then what "
         "when are will went said them their who into our it's of is it",
-        "les des une est que qui dans pour pas avec sur elle ils nous vous mais sont c'est "
-        "était son aux et il",
+        "les des une est que qui dans pour pas avec sur elle ils nous vous mais sont c'est était son aux et il",
         "los las que una por con para del pero como está estaba sus cuando muy entonces dijo fue el y",
         "que uma não com para ele ela dos das por mas foi está estava então quando muito você",
         "yang dan itu ini tidak dengan untuk dari ada saya dia mereka sudah akan pada juga kami lalu",
@@ -20,9 +19,7 @@ _FUNCTION_WORDS = [
     )
 ]
 _WORD = re.compile(r"[^\W\d_]+(?:'[^\W\d_]+)?")
-_GLOSS = re.compile(
-    r"(?<![^\W\d])[123]\.?(?:SG|PL|DU|sg|pl|du)\b|[a-z][-=.:][A-Z]{2,}\b|\b[A-Z]{2,}[-=.:][a-z]"
-)
+_GLOSS = re.compile(r"(?<![^\W\d])[123]\.?(?:SG|PL|DU|sg|pl|du)\b|[a-z][-=.:][A-Z]{2,}\b|\b[A-Z]{2,}[-=.:][a-z]")
 _SERIAL_NUMBER = re.compile(r"[\W\d_]*|.*(?:[._:#-]\d+|(?<!\d)0\d+)[a-z]?")
 
 

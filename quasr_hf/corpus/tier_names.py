@@ -44,9 +44,7 @@ _PATTERNS = {label: re.compile("|".join(words.split())) for label, words in _WOR
 _WHOLE_NAMES = {
     **dict.fromkeys(("t", "or", "st", "po", "tv", "ts"), Label.TRANSCRIPTION),
     **dict.fromkeys(("f", "e"), Label.TRANSLATION),
-    **dict.fromkeys(
-        ("m", "g", "p", "speaker", "speakers", "participant", "source", "language"), Label.ANALYSIS
-    ),
+    **dict.fromkeys(("m", "g", "p", "speaker", "speakers", "participant", "source", "language"), Label.ANALYSIS),
 }
 # Languages that linguists translate into. Each is also somebody's object of study, so this is only a doubt.
 CONTACT_LANGUAGE = re.compile(
@@ -83,9 +81,7 @@ def read_name(name: str, speaker: str = "") -> Name:
         return Name(_WHOLE_NAMES[stem.lower()], frozenset(words), "", contact)
     labels = {token: _label(token) for token in tokens}
     if Label.TRANSCRIPTION in labels.values():  # in `PS transcription`, two capitals are initials
-        labels |= {
-            t: Label.NONE for t in tokens if len(t) == 2 and t.isupper() and t not in ("TX", "ID", "FT")
-        }
+        labels |= {t: Label.NONE for t in tokens if len(t) == 2 and t.isupper() and t not in ("TX", "ID", "FT")}
     label = min(labels.values(), key=lambda label: label.value, default=Label.NONE)
     keywords = frozenset(token.casefold() for token in tokens if labels[token] is label is not Label.NONE)
     return Name(label, keywords, " ".join(t for t in tokens if labels[t] is Label.NONE), contact)
@@ -102,9 +98,7 @@ def could_name_a_person(name: str) -> bool:
 
 
 def _label(token: str) -> Label:
-    return next(
-        (label for label, words in _PATTERNS.items() if words.fullmatch(token.casefold())), Label.NONE
-    )
+    return next((label for label, words in _PATTERNS.items() if words.fullmatch(token.casefold())), Label.NONE)
 
 
 def _tokens(name: str) -> list[str]:

@@ -28,18 +28,12 @@ def cover_the_same_speech(tier: Evidence, other: Evidence) -> bool:
 
 def play_the_same_role(tier: Evidence, other: Evidence) -> bool:
     """Whether the names are alike but for their speakers."""
-    return tier.name.keywords == other.name.keywords and (
-        bool(tier.name.keywords) or tier.name.rest == other.name.rest
-    )
+    return tier.name.keywords == other.name.keywords and (bool(tier.name.keywords) or tier.name.rest == other.name.rest)
 
 
 def are_labelled_as_speakers(tier: Evidence, other: Evidence) -> bool:
     """True of `A-speech` and `B-speech`, and of `Speaker 1` and `Speaker 2`."""
-    if (
-        tier.name.rest == other.name.rest
-        or tier.name.names_contact_language
-        or other.name.names_contact_language
-    ):
+    if tier.name.rest == other.name.rest or tier.name.names_contact_language or other.name.names_contact_language:
         return False
     if tier.name.keywords:
         return tier.name.keywords == other.name.keywords and bool(tier.name.rest and other.name.rest)

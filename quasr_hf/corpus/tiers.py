@@ -126,9 +126,7 @@ def _check_winner(winner: Evidence, loser: Evidence, claims: dict[Evidence, Clai
     if claims[loser] < Claim.UNNAMED or loser.in_contact_language:
         return
     size = loser.words.total() / max(1, winner.words.total())
-    looks_translated = (
-        winner.in_contact_language and size > 0.4 and not share_words(winner.words, loser.words)
-    )
+    looks_translated = winner.in_contact_language and size > 0.4 and not share_words(winner.words, loser.words)
     looks_like_headings = size > 5 or are_labels(winner.sample) and not are_labels(loser.sample) and size > 1
     if looks_translated or looks_like_headings and len(loser.lines) >= len(winner.lines):
         raise _either(winner, loser)

@@ -83,9 +83,7 @@ def find_transcripts(source: Source, media: Media, settings: CorpusSettings) -> 
     unreleased = _common_voice_leftovers(list(formats))
     splits = _splits_by_name(source, formats)
     # By stem, so that a file comes before its copies ("story - Copy") and is the one that is kept.
-    order = sorted(
-        formats, key=lambda p: (FORMAT_ORDER.index(formats[p]), p in unreleased, p.parent.parts, p.stem)
-    )
+    order = sorted(formats, key=lambda p: (FORMAT_ORDER.index(formats[p]), p in unreleased, p.parent.parts, p.stem))
     for path in order:
         name = source.name_of(path)
         if path in unreleased and path.name not in _COMMON_VOICE_CLIP_LISTS:

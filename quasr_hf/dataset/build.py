@@ -54,9 +54,7 @@ def build_dataset(
     With no source, the last build's source and flags are used, or else the source in corpus.yaml.
     `review` names files of decisions saved from a report. The folder keeps them for later builds.
     """
-    review_files = [
-        Path(path).expanduser() for path in ([review] if isinstance(review, Path | str) else review)
-    ]
+    review_files = [Path(path).expanduser() for path in ([review] if isinstance(review, Path | str) else review)]
     with ExitStack() as cleanup:
         # Under accelerate or torchrun all processes score, and one alone reads the sources and writes.
         staged = on_main_process(
@@ -117,15 +115,11 @@ def score(staged: StagedBuild) -> DatasetDict:
 def publish(staged: StagedBuild, splits: DatasetDict) -> None:
     """Replace the folder's dataset with `splits`, whatever columns they have."""
     train = splits[TRAIN]
-    scorers = {
-        role: train[column][0] for role, column in _SCORER_COLUMNS.items() if column in train.column_names
-    }
+    scorers = {role: train[column][0] for role, column in _SCORER_COLUMNS.items() if column in train.column_names}
     description = replace(staged.record.description, scorers={r: name for r, name in scorers.items() if name})
     if staged.decisions:  # first, so that the dataset never holds a decision that the folder lacks
         write_decisions(staged.folder / DECISIONS_FILE, staged.decisions)
-    store(
-        splits, replace(staged.record, description=description), staged.skips, staged.staging, staged.folder
-    )
+    store(splits, replace(staged.record, description=description), staged.skips, staged.staging, staged.folder)
 
     kept = sum(map(len, splits.values()))
     hours = sum(sum(split["duration"][:]) for split in splits.values()) / 3600

@@ -49,9 +49,7 @@ log = logging.getLogger(__name__)
 _TEXT, _NUMBER = datasets.Value("string"), datasets.Value("float64")
 FEATURES = datasets.Features(
     {
-        **dict.fromkeys(
-            ("id", "language", "speaker", "item", "access", "source_file", "tier", "recording"), _TEXT
-        ),
+        **dict.fromkeys(("id", "language", "speaker", "item", "access", "source_file", "tier", "recording"), _TEXT),
         **dict.fromkeys(("start", "end", "duration", "overlap"), _NUMBER),
         # Left undecoded, so that rows can be read without torchcodec and FFmpeg.
         "audio": datasets.Audio(sampling_rate=SAMPLE_RATE, decode=False),
@@ -202,13 +200,9 @@ class CorpusBuilder(datasets.ArrowBasedBuilder):
     def _why_empty(self) -> str:
         source, skips = self._sources[""], self.corpus.skips
         if not skips and not self.corpus.utterances:
-            return (
-                f"No transcribed segments were found in {source}. `quasr inspect` shows what is read there."
-            )
+            return f"No transcribed segments were found in {source}. `quasr inspect` shows what is read there."
         if not skips:
-            return (
-                f"Every row of {source} is given for validation or test, so the train split would be empty."
-            )
+            return f"Every row of {source} is given for validation or test, so the train split would be empty."
         example = next((skip for skip in skips if skip.detail), skips[0])
         return (
             f"Nothing in {source} is left to train on. Skipped: {count_reasons(skips)}. "

@@ -16,9 +16,7 @@ from quasr_hf.corpus.utterance import SPEAKER_JOINER
 from quasr_hf.dataset.record import Description
 
 DESCRIPTION_KEY = "quasr"
-SYNTHETIC_NOTE = (
-    "**Synthetic.** The speech is machine-made, and results on it say nothing about a real language."
-)
+SYNTHETIC_NOTE = "**Synthetic.** The speech is machine-made, and results on it say nothing about a real language."
 
 _COLUMNS = {
     "id": "unique across corpora, and unchanged as the corpus grows or is corrected",
@@ -78,9 +76,7 @@ def render_card(description: Description, splits: DatasetDict, remark: str = "")
         "## Scores",
         describe_scorers(description.scorers),
         "## Access and sources",
-        *describe_access(
-            asdict(description.access) | {"level": strictest(levels), "items": description.items}
-        ),
+        *describe_access(asdict(description.access) | {"level": strictest(levels), "items": description.items}),
         remark,
         "## Columns",
         table(("Column", "Meaning"), [(f"`{c}`", column_meaning(c)) for c in splits["train"].column_names]),
@@ -132,9 +128,7 @@ def _contents(splits: DatasetDict) -> Iterator[Sequence[str]]:
         seconds: dict[str, float] = defaultdict(float)
         speakers: dict[str, set[str]] = defaultdict(set)
         rows = split.select_columns(["language", "duration", "speaker"]).to_dict()
-        for language, duration, speaker in zip(
-            rows["language"], rows["duration"], rows["speaker"], strict=True
-        ):
+        for language, duration, speaker in zip(rows["language"], rows["duration"], rows["speaker"], strict=True):
             counts[language] += 1
             seconds[language] += duration
             speakers[language].update(filter(None, speaker.split(SPEAKER_JOINER)))
@@ -153,11 +147,7 @@ def describe_scorers(scorers: Mapping[str, str]) -> str:
 def describe_access(access: Mapping[str, Any]) -> Iterator[str]:
     """The paragraphs for a statement like `OpenedDataset.access`."""
     yield f"The strictest access level among the rows is **{plain(access['level'])}**."
-    yield (
-        f"Licence: {plain(access['licence'])}"
-        if access["licence"]
-        else "No licence is stated, so none is granted."
-    )
+    yield (f"Licence: {plain(access['licence'])}" if access["licence"] else "No licence is stated, so none is granted.")
     yield f"Rights: {plain(access['rights'])}" * bool(access["rights"])
     yield f"Cite as: {plain(access['citation'])}" * bool(access["citation"])
     if access["items"]:

@@ -101,9 +101,7 @@ def _access_statement(
                 closed.add(name := item or recording or description.name)
                 if not matches_name(stated.allow_closed, (name, *names)):
                     blocked.add(name)
-    terms = {
-        key: value for key, value in asdict(stated).items() if key not in ("level", "closed", "allow_closed")
-    }
+    terms = {key: value for key, value in asdict(stated).items() if key not in ("level", "closed", "allow_closed")}
     items = [dict(item) for item in description.items]
     return {
         "level": strictest(levels),

@@ -91,20 +91,12 @@ def _stated(settings: CorpusSettings) -> dict[str, str]:
 def _located(source: str | Path, base: Path) -> str:
     path = base / Path(source).expanduser()
     is_remote = isinstance(source, str) and is_hub_id(source) and not (base / source.split("/")[0]).exists()
-    return (
-        str(source)
-        if is_remote
-        else os.path.normpath(path.resolve() if ".." in path.parts else path.absolute())
-    )
+    return str(source) if is_remote else os.path.normpath(path.resolve() if ".." in path.parts else path.absolute())
 
 
 def _after_move(source: str, old_folder: str, folder: Path) -> str:
     """Where a source is now, if it has been moved together with the dataset folder."""
-    if (
-        Path(source).is_absolute()
-        and not Path(source).exists()
-        and Path(source).anchor == Path(old_folder).anchor
-    ):
+    if Path(source).is_absolute() and not Path(source).exists() and Path(source).anchor == Path(old_folder).anchor:
         moved = (folder.resolve() / os.path.relpath(source, old_folder)).resolve()
         return str(moved) if moved.exists() else source
     return source

@@ -65,15 +65,11 @@ def read_record(folder: Path) -> BuildRecord | None:
     try:
         content = json.loads(path.read_bytes())
         require_known_format(content["format_version"], FORMAT_VERSION)
-        description = Description.from_json(
-            {**content["description"], "format_version": content["format_version"]}
-        )
+        description = Description.from_json({**content["description"], "format_version": content["format_version"]})
         local = content["local"]
         placements = {key: Placement(*placement) for key, placement in local["placements"].items()}
         for_review = (local.get("offsets_s", {}), local.get("source_texts", {}))
-        return BuildRecord(
-            description, local["command"], local["exclusions"], local["salt"], placements, *for_review
-        )
+        return BuildRecord(description, local["command"], local["exclusions"], local["salt"], placements, *for_review)
     except QuasrError as error:
         raise QuasrError(f"{path}: {error}") from error
     except (ValueError, KeyError, TypeError, AttributeError) as error:

@@ -64,14 +64,10 @@ def require_room(folder: Path) -> None:
     for name, is_ours in owners.items():
         was_built = name == SKIPPED_FILE and (folder / RECORD_FILE).exists()
         if (folder / name).exists() and not was_built and not is_ours(_read(folder / name)):
-            raise QuasrError(
-                f"A build would overwrite your {folder / name}. Move it, or choose another folder."
-            )
+            raise QuasrError(f"A build would overwrite your {folder / name}. Move it, or choose another folder.")
 
 
-def store(
-    splits: DatasetDict, record: BuildRecord, skips: Sequence[Skip], staging: Path, folder: Path
-) -> None:
+def store(splits: DatasetDict, record: BuildRecord, skips: Sequence[Skip], staging: Path, folder: Path) -> None:
     """Write everything under `staging`, rename it into `folder`, and only then remove the old shards."""
     description = write_shards(splits, record.description, staging)
     readme = folder / CARD_FILE
@@ -106,9 +102,7 @@ def _write_parquet(rows: Dataset, path: Path) -> None:
     rows = pickle.loads(pickle.dumps(rows))
     schema = rows.features.arrow_schema
     # FLAC does not compress further, and parquet's statistics would copy whole clips into the footer.
-    with pq.ParquetWriter(
-        path, schema, compression="none", use_dictionary=False, write_statistics=False
-    ) as writer:
+    with pq.ParquetWriter(path, schema, compression="none", use_dictionary=False, write_statistics=False) as writer:
         for batch in rows.with_format("arrow").iter(ROWS_PER_GROUP):
             writer.write_table(batch.cast(schema))
 

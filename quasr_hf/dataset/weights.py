@@ -1,5 +1,6 @@
 """Joining scores and learnability into the `sample_weight` column."""
 
+import logging
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -11,7 +12,13 @@ from datasets import Dataset
 from quasr_hf import weighting
 from quasr_hf.errors import QuasrError
 
+logger = logging.getLogger(__name__)
+
 ID, WEIGHT = "id", "sample_weight"
+_ADD_SCORES = (
+    "Build the dataset without --no-scores, or call add_scores. If a map dropped the columns, "
+    "pass the scored split as scores=."
+)
 
 
 def add_weights(
@@ -23,7 +30,8 @@ def add_weights(
 ) -> Dataset:
     """The train rows with `sample_weight`, which averages 1 in each language.
 
-    `learnability` maps id to C, as `SampleLossCallback.learnability()` gives it. The raw scores come from
+    `learnability` maps id to C, as `SampleLossCallback.learnability()` gives it; `auto` needs none.
+    The raw scores come from
     `scores`, joined on id, or else from the dataset itself, and are ranked afresh over these rows.
     """
     weights = weight_table(dataset, variant, learnability, scores=scores)["weight"].to_numpy()
@@ -36,13 +44,13 @@ def weight_table(
 ) -> pd.DataFrame:
     """id, reliability, learnability, utility and weight, for each row in order."""
     table = reliability_table(dataset, variant, scores=scores)
-    if learnability is None:
-        raise QuasrError(
-            f"Variant {variant} needs each row's learnability. Train once with a SampleLossCallback, "
-            "and pass its learnability()."
+    for language in table.loc[table["reliability"].isna(), "language"].unique():
+        logger.warning(
+            "%s was too small or too faulty to calibrate trust on: weighting it evenly.",
+            language or "The corpus",
         )
-    _require_all(table[ID], learnability, "learnability", "Let the logged run see every row at least once.")
-    table["learnability"] = np.array([learnability[row_id] for row_id in table[ID]], dtype=float)
+    table["reliability"] = table["reliability"].fillna(1.0)
+    table["learnability"] = 1.0 if variant == weighting.AUTO else _learnability_of(table[ID], variant, learnability)
     table["utility"] = weighting.utility(table["reliability"], table["learnability"])
     by_language = table.groupby("language")["utility"]
     if not (np.isfinite(table["utility"]) & (table["utility"] >= 0)).all() or not by_language.sum().all():
@@ -54,9 +62,21 @@ def weight_table(
     return table.drop(columns="language")
 
 
+def _learnability_of(ids: Sequence[Any], variant: str, learnability: Mapping[Any, float] | None) -> np.ndarray:
+    if learnability is None:
+        raise QuasrError(
+            f"Variant {variant} needs each row's learnability. Train once with a SampleLossCallback, "
+            "and pass its learnability()."
+        )
+    _require_all(ids, learnability, "learnability", "Let the logged run see every row at least once.")
+    return np.array([learnability[row_id] for row_id in ids], dtype=float)
+
+
 def reliability_table(dataset: Dataset, variant: str, *, scores: Dataset | None = None) -> pd.DataFrame:
     """id, language and reliability, for each row in order. It needs no training, so it is also an early check."""
-    needed = [column for each in weighting.components_of(variant) for column in weighting.RAW_COLUMNS[each]]
+    auto = variant == weighting.AUTO
+    components = "" if auto else weighting.components_of(variant)
+    needed = ["trust", "q_raw"] if auto else [name for each in components for name in weighting.RAW_COLUMNS[each]]
     if not isinstance(dataset, Dataset) or not isinstance(scores, Dataset | None):
         raise QuasrError('Weights are for the train split alone: pass dataset["train"], for scores too.')
     if not len(dataset):
@@ -69,11 +89,20 @@ def reliability_table(dataset: Dataset, variant: str, *, scores: Dataset | None 
         _require_all(table[ID], set(scored.index), "scores", "Pass the scores of the same split.")
         table = table.drop(columns=scored.columns, errors="ignore").join(scored, on=ID)
     table["language"] = table["language"].fillna("") if "language" in table else ""
-    _require_scores(table, variant, needed)
     table["reliability"] = 1.0
     for _, rows in table.groupby("language"):
-        table.loc[rows.index, "reliability"] = weighting.reliability(variant, rows)
+        if not auto:
+            _require_scores(rows, variant, needed)
+        table.loc[rows.index, "reliability"] = _trust_of(rows) if auto else weighting.reliability(variant, rows)
     return table[[ID, "language", "reliability"]]
+
+
+def _trust_of(rows: pd.DataFrame) -> pd.Series:
+    """Missing for rows that were scored but could not be calibrated."""
+    known = rows.reindex(columns=["trust", "q_raw"]).astype(float)
+    if known.isna().all(axis=1).any():
+        raise QuasrError(f"Variant {weighting.AUTO} needs trust for every train row. {_ADD_SCORES}")
+    return known["trust"].clip(lower=np.finfo(np.float32).eps)
 
 
 def _columns(dataset: Dataset, names: Sequence[str], what: str) -> pd.DataFrame:
@@ -93,10 +122,7 @@ def _require_scores(table: pd.DataFrame, variant: str, needed: Sequence[str]) ->
             "pretrained aligner (quasr build --aligner mms)."
         )
     else:
-        fix = (
-            "Build the dataset without --no-scores, or call add_scores. If a map dropped the columns, "
-            "pass the scored split as scores=."
-        )
+        fix = _ADD_SCORES
     raise QuasrError(f"Variant {variant} needs {', '.join(lacking)} for every train row. {fix}")
 
 

@@ -49,9 +49,7 @@ def stage_dataset(folder: Path, staging: Path, public: bool) -> Upload:
     share = partial(_shared_row, description=dataset.description, credited=credited, pseudonyms=pseudonyms)
     splits = DatasetDict()
     for name, split in dataset.splits.items():
-        features = Features(
-            {column: kind for column, kind in split.features.items() if column_meaning(column)}
-        )
+        features = Features({column: kind for column, kind in split.features.items() if column_meaning(column)})
         shards = [folder / path for path in dataset.description.data_files[name]]
         splits[name] = _rewritten(shards, features, share, staging.parent / f"{name}.arrow")
     description = write_shards(splits, _shared_description(dataset, splits, pseudonyms), staging)
@@ -81,9 +79,7 @@ def _shared_row(row: Row, description: Description, credited: set[str], pseudony
     return pseudonyms.row(row)
 
 
-def _rewritten(
-    shards: Sequence[Path], features: Features, share: Callable[[Row], Row], path: Path
-) -> Dataset:
+def _rewritten(shards: Sequence[Path], features: Features, share: Callable[[Row], Row], path: Path) -> Dataset:
     """One row group is in memory at a time. The schema is made anew, so the shards' metadata stays behind."""
     schema = features.arrow_schema
     with pa.ipc.new_stream(str(path), schema) as writer:
@@ -94,9 +90,7 @@ def _rewritten(
     return Dataset.from_file(str(path))
 
 
-def _shared_description(
-    dataset: OpenedDataset, splits: DatasetDict, pseudonyms: Pseudonyms | None
-) -> Description:
+def _shared_description(dataset: OpenedDataset, splits: DatasetDict, pseudonyms: Pseudonyms | None) -> Description:
     description = dataset.description
     levels: dict[str, set[str]] = {}
     for split in splits.values():
@@ -107,19 +101,13 @@ def _shared_description(
         name=pseudonyms.label("corpus", description.name) if pseudonyms else description.name,
         training={preset: shareable_flags(flags) for preset, flags in description.training.items()},
         scorers={role: shareable_scorer(name) for role, name in description.scorers.items()},
-        items=[
-            {**item, "access": strictest(levels[item["id"]])}
-            for item in description.items
-            if item["id"] in levels
-        ],
+        items=[{**item, "access": strictest(levels[item["id"]])} for item in description.items if item["id"] in levels],
     )
 
 
 def _notes(dataset: OpenedDataset, shared: DatasetDict) -> list[str]:
     sent = dict.fromkeys(column for split in shared.values() for column in split.column_names)
-    unknown = sorted(
-        {column for split in dataset.splits.values() for column in split.column_names} - set(sent)
-    )
+    unknown = sorted({column for split in dataset.splits.values() for column in split.column_names} - set(sent))
     return [
         f"Rows: {', '.join(f'{len(split):,} {name}' for name, split in shared.items())}.",
         f"Columns: {', '.join(sent)}.",

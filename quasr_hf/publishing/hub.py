@@ -47,9 +47,7 @@ def _commit(api: HfApi, upload: Upload, repo_id: str, public: bool) -> str:
     url = api.create_repo(repo_id, repo_type=kind, private=not public, exist_ok=True)
     # A repository that exists keeps its own visibility, whatever was asked for.
     _require_visibility(repo_id, public, is_private=bool(api.repo_info(repo_id, repo_type=kind).private))
-    stale = [
-        name for name in api.list_repo_files(repo_id, repo_type=kind) if _is_shard(name) and name not in files
-    ]
+    stale = [name for name in api.list_repo_files(repo_id, repo_type=kind) if _is_shard(name) and name not in files]
     operations: list[CommitOperationAdd | CommitOperationDelete] = [
         *(CommitOperationAdd(name, path) for name, path in files.items()),
         *(CommitOperationDelete(name) for name in stale),

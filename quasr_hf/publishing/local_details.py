@@ -37,9 +37,7 @@ def shareable_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
     return {
         name: value
         for name, value in flags.items()
-        if isinstance(value, int | float)
-        or name in choices
-        or (name == "model" and not is_local_model(value))
+        if isinstance(value, int | float) or name in choices or (name == "model" and not is_local_model(value))
     }
 
 

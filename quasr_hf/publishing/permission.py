@@ -6,9 +6,7 @@ from typing import Any
 from quasr_hf.errors import QuasrError
 
 
-def require_permission(
-    access: Mapping[str, Any], public: bool, subject: str, settings: str, remedy: str
-) -> None:
+def require_permission(access: Mapping[str, Any], public: bool, subject: str, settings: str, remedy: str) -> None:
     """Refuse unless a statement like `OpenedDataset.access` allows the push.
 
     `subject` names the data, `settings` its corpus.yaml, and `remedy` is the way to do without closed items.

@@ -41,9 +41,7 @@ def permitted_inputs(
     datasets = [open_dataset(folder) if folder and is_built(folder) else None for folder in folders]
     # Not read from the build records, which forget departed rows when a corpus is split afresh.
     all_remain = bool(trained) and not trained.difference(*map(_origins, datasets))
-    inputs = [
-        _as_it_stands(*each, trained, all_remain) for each in zip(entries, folders, datasets, strict=True)
-    ]
+    inputs = [_as_it_stands(*each, trained, all_remain) for each in zip(entries, folders, datasets, strict=True)]
     for each in inputs:
         _require_permission(each, public)
     return inputs
@@ -119,9 +117,7 @@ def _origins(dataset: OpenedDataset | None) -> dict[str, str]:
 
 def _withdrawn(settings: CorpusSettings, name: str) -> set[str]:
     """What is closed or excluded, and so may be among trained rows that have left the dataset."""
-    excluded = (
-        rule.item or rule.recording or rule.file or rule.speaker or str(rule) for rule in settings.exclude
-    )
+    excluded = (rule.item or rule.recording or rule.file or rule.speaker or str(rule) for rule in settings.exclude)
     return {*settings.access.closed, *excluded, *[name] * (settings.access.level == CLOSED)}
 
 
@@ -141,9 +137,7 @@ def _entry_number(folder: Path, entries: Sequence[Mapping[str, Any]], trained: s
 
 def _trained_keys(run: Path) -> set[str]:
     path = run / WEIGHTS_FILE
-    return (
-        set(map(_key, pd.read_csv(path, dtype=str, keep_default_na=False)["id"])) if path.is_file() else set()
-    )
+    return set(map(_key, pd.read_csv(path, dtype=str, keep_default_na=False)["id"])) if path.is_file() else set()
 
 
 def _keys_ever_in(folder: Path) -> set[str]:

@@ -45,9 +45,7 @@ def stage_run(
     if missing := [name for name in _REQUIRED if not (run / name).is_file()]:
         raise QuasrError(f"{run} has lost {', '.join(missing)}. Restore it, or train again.")
     if not record.get("datasets") or not all("access" in entry for entry in record["datasets"]):
-        raise QuasrError(
-            f"{run / RUN_FILE} does not record the access to its data. Restore it, or train again."
-        )
+        raise QuasrError(f"{run / RUN_FILE} does not record the access to its data. Restore it, or train again.")
     inputs = permitted_inputs(run, record["datasets"], moved, public)
 
     configs = {name: _read_json(run / name) for name in _CLEANED if (run / name).is_file()}
@@ -62,9 +60,7 @@ def stage_run(
         if (run / name).is_file():
             shutil.copyfile(run / name, staging / name)
     languages = list(shared[_DECODING]["language_tokens"])
-    write_text(
-        staging / CARD_FILE, render_model_card(repo_id, shared[RUN_FILE], shared[METRICS_FILE], languages)
-    )
+    write_text(staging / CARD_FILE, render_model_card(repo_id, shared[RUN_FILE], shared[METRICS_FILE], languages))
 
     places = [run.resolve(), Path(trained_from), *(each.folder.resolve() for each in inputs if each.folder)]
     return Upload(
@@ -107,9 +103,7 @@ def _shared_input(source: TrainingInput) -> dict[str, Any]:
     items = [item | {"access": CLOSED} if item["id"] in source.access["closed"] else item for item in items]
     return {
         **{key: source.recorded[key] for key in ("name", "synthetic", "content_hash")},
-        "scorers": {
-            role: shareable_scorer(name) for role, name in source.recorded.get("scorers", {}).items()
-        },
+        "scorers": {role: shareable_scorer(name) for role, name in source.recorded.get("scorers", {}).items()},
         "access": {**source.access, "closed": closed, "blocked": closed, "items": items},
     }
 

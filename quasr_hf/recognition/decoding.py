@@ -43,9 +43,7 @@ def decode(
     prefixes = {language: speller.prefix(code) for language, code in vocabulary.language_tokens.items()}
     counts = features.frame_counts
     windows = [short_window(count) if recogniser.short_window else FULL_WINDOW_FRAMES for count in counts]
-    progress = tqdm(
-        total=len(counts), desc="Decoding", unit="clip", leave=False, disable=not is_main_process()
-    )
+    progress = tqdm(total=len(counts), desc="Decoding", unit="clip", leave=False, disable=not is_main_process())
 
     @torch.inference_mode()
     def decode_batch(batch: list[int]) -> dict[int, Hypothesis]:
@@ -132,9 +130,7 @@ def _write_greedily(
         if not unfinished:
             return written
         if len(unfinished) <= len(in_cache) // 2:
-            kept = torch.tensor([n for n, clip in enumerate(in_cache) if clip in unfinished]).to(
-                tokens.device
-            )
+            kept = torch.tensor([n for n, clip in enumerate(in_cache) if clip in unfinished]).to(tokens.device)
             cache.keep(kept)
             tokens, in_cache = tokens[kept], sorted(unfinished)
         tokens = next_tokens(tokens)

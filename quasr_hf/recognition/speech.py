@@ -30,12 +30,8 @@ def read_rows(datasets: Sequence[OpenedDataset], split: str) -> pd.DataFrame:
         require_audio_and_text(dataset.splits[split], f"The {split} split of {dataset.name}")
         table = dataset.splits[split].remove_columns("audio").to_pandas()
         table["dataset"], table["row"], table["orthography"] = number, table.index, dataset.orthography
-        table[ID] = (
-            table[ID] if ID in table else f"{dataset.name}-{split}-" + table["row"].astype(str)
-        ).astype(str)
-        language = (
-            table["language"].fillna("").astype(str) if "language" in table else pd.Series("", table.index)
-        )
+        table[ID] = (table[ID] if ID in table else f"{dataset.name}-{split}-" + table["row"].astype(str)).astype(str)
+        language = table["language"].fillna("").astype(str) if "language" in table else pd.Series("", table.index)
         table["language"] = language.mask(language.isin(_UNKNOWN_LANGUAGES), dataset.name)
         table["text"] = table["text"].fillna("")
         tables.append(table)

@@ -1,5 +1,6 @@
 """Raw A (eq. 2 to 4): how well a transcript agrees with what a CTC model hears."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -11,7 +12,6 @@ from torch import Tensor
 
 from quasr_hf.scores.clips import Clips
 from quasr_hf.scores.torchaudio_models import load_torchaudio
-from quasr_hf.text import Orthography, normalise
 
 BLANK = 0
 ANY_LETTER = "\ufffd"  # stands for a letter that the aligner could not learn, and matches any sound
@@ -39,6 +39,24 @@ class Alignment:
         return (self.a_word + self.a_ctc) / 2
 
 
+class Pair(NamedTuple):
+    """A clip as the aligner hears it, and a transcript in the aligner's labels."""
+
+    emission: np.ndarray  # [frames, labels] log-probabilities, from `with_any_letter`
+    words: Sequence[Sequence[int]]
+
+    @property
+    def labels(self) -> list[int]:
+        return [label for word in self.words for label in word]
+
+
+def pair_up(aligner: Aligner, clips: Clips, transcripts: Sequence[Sequence[str]]) -> list[Pair]:
+    return [
+        Pair(with_any_letter(emission), [aligner.spell(word) for word in words])
+        for emission, words in zip(aligner.emissions(clips, transcripts), transcripts, strict=True)
+    ]
+
+
 class Span(NamedTuple):
     """The frames of one token in a forced alignment, and their mean probability."""
 
@@ -60,29 +78,19 @@ def ctc_agreement(transcript: str, heard: str) -> float:
     return max(0.0, 1 - errors / len(transcript))
 
 
-def spoken_words(text: str, orthography: Orthography) -> list[str]:
-    """The normalised transcript, without its markers of incomplete transcription, which nobody said."""
-    return normalise(orthography.remove_markers(text)[0].replace("\0", " "), orthography).split()
-
-
-def align(aligner: Aligner, emission: Tensor, words: Sequence[str]) -> Alignment:
+def align(pair: Pair, symbols: Sequence[str]) -> Alignment:
     """Both scores are 0, with a note, where no alignment exists."""
-    spelt = [labels for labels in map(aligner.spell, words) if labels]
-    labels = [label for word in spelt for label in word]
-    transcript = "".join(aligner.symbols[label] for label in labels)
+    transcript = "".join(symbols[label] for label in pair.labels)
     if not transcript.strip(ANY_LETTER):
         return Alignment(note="no letter that the aligner knows")
-    if len(emission) < frames_needed(labels):
+    if len(pair.emission) < frames_needed(pair.labels):
         return Alignment(note="transcript too long for its clip")
-    spans = iter(force_align(with_any_letter(emission, aligner.symbols), labels))
-    words_spans = [
-        [span for label, span in zip(word, spans, strict=False) if aligner.symbols[label] != ANY_LETTER]
-        for word in spelt
+    spans = iter(force_align(pair.emission, pair.labels))
+    words = [
+        [span for label, span in zip(word, spans, strict=False) if symbols[label] != ANY_LETTER] for word in pair.words
     ]
-    heard = greedy_text(emission, aligner.symbols)
-    return Alignment(
-        word_confidence([each for each in words_spans if each]), ctc_agreement(transcript, heard)
-    )
+    heard = greedy_text(pair.emission, symbols)
+    return Alignment(word_confidence([word for word in words if word]), ctc_agreement(transcript, heard))
 
 
 def frames_needed(labels: Sequence[int]) -> int:
@@ -90,24 +98,41 @@ def frames_needed(labels: Sequence[int]) -> int:
     return len(labels) + sum(first == second for first, second in zip(labels, labels[1:], strict=False))
 
 
-def with_any_letter(emission: Tensor, symbols: Sequence[str]) -> Tensor:
-    """Where the last symbol is ANY_LETTER, add its column: the probability of any letter at all."""
-    if symbols[-1] != ANY_LETTER:
-        return emission
-    return torch.cat([emission, emission[..., 1:].logsumexp(dim=-1, keepdim=True)], dim=-1)
+def with_any_letter(emission: Tensor) -> np.ndarray:
+    """With a last column for ANY_LETTER, if the aligner uses one: the probability of any letter at all."""
+    return torch.cat([emission, emission[:, 1:].logsumexp(dim=1, keepdim=True)], dim=1).numpy()
 
 
-def greedy_text(emission: Tensor, symbols: Sequence[str]) -> str:
-    best = emission.argmax(dim=1).unique_consecutive().tolist()
-    return "".join(symbols[label] for label in best if label != BLANK)
+def greedy_path(emission: np.ndarray) -> np.ndarray:
+    return emission[:, :-1].argmax(axis=1)
 
 
-def force_align(emission: Tensor, labels: Sequence[int]) -> list[Span]:
-    """Each label's span on the likeliest path that spells them all."""
-    path, scores = load_torchaudio().functional.forced_align(
-        emission[None], torch.tensor([labels]), blank=BLANK
-    )
-    path, probabilities = path[0].numpy(), scores[0].exp().numpy()
+def onsets(path: np.ndarray) -> np.ndarray:
+    """The frames at which a letter begins."""
+    return np.flatnonzero((np.diff(path, prepend=BLANK) != 0) & (path != BLANK))
+
+
+def greedy_text(emission: np.ndarray, symbols: Sequence[str], word_starts: Sequence[int] = ()) -> str:
+    """The likeliest letters. An aligner hears no spaces, so there are none but at the frames given."""
+    path = greedy_path(emission)
+    starts = onsets(path)
+    letters = [symbols[label] for label in path[starts]]
+    for place in np.searchsorted(starts, np.array(word_starts) - 1):
+        if 0 < place < len(letters) and letters[place][0] != " ":
+            letters[place] = " " * (not unicodedata.combining(letters[place][0])) + letters[place]
+    return "".join(letters)
+
+
+def best_path(emission: np.ndarray, labels: Sequence[int]) -> np.ndarray:
+    """Each frame's label on the likeliest path that spells these labels."""
+    align_one = load_torchaudio().functional.forced_align
+    return align_one(torch.from_numpy(emission)[None], torch.tensor([labels]), blank=BLANK)[0][0].numpy()
+
+
+def force_align(emission: np.ndarray, labels: Sequence[int]) -> list[Span]:
+    """Each label's span on that path."""
+    path = best_path(emission, labels)
+    probabilities = np.exp(emission[np.arange(len(path)), path])
     starts = np.flatnonzero(np.diff(path, prepend=-1))
     ends = np.append(starts[1:], len(path))
     means = np.add.reduceat(probabilities, starts) / (ends - starts)

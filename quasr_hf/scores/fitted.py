@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from quasr_hf.processes import on_main_process
-from quasr_hf.scores.alignment import ANY_LETTER, ctc_agreement, frames_needed, greedy_text
+from quasr_hf.scores.alignment import ANY_LETTER, ctc_agreement, frames_needed, greedy_text, with_any_letter
 from quasr_hf.scores.clips import Clips
 from quasr_hf.scores.heads import Heads, batches_by_length, seeded, train_heads
 from quasr_hf.whisper.features import FRAMES_PER_POSITION, FRAMES_PER_S
@@ -50,9 +50,7 @@ class FittedAligner:
                 f"{len(set(texts))} different transcripts ({LEAST_FITTING_S // 60} and {LEAST_TRANSCRIPTS} are needed)"
             )
         counts = Counter("".join(set(texts)))
-        learnable = sorted(
-            c for c, count in counts.items() if count >= _LEAST_OCCURRENCES and c != ANY_LETTER
-        )
+        learnable = sorted(c for c, count in counts.items() if count >= _LEAST_OCCURRENCES and c != ANY_LETTER)
         self.symbols: Sequence[str] = ["", *learnable, ANY_LETTER]
         self._labels = {letter: label for label, letter in enumerate(learnable, start=1)}
         targets = [[self._labels[c] for c in text if c in self._labels] for text in texts]
@@ -60,9 +58,7 @@ class FittedAligner:
         folds = [fold_of(words) for words in transcripts]
 
         if len({folds[i] for i in usable}) < 2:
-            raise CannotFit(
-                "too few of its transcripts fit their clips and have letters common enough to learn"
-            )
+            raise CannotFit("too few of its transcripts fit their clips and have letters common enough to learn")
         seen = [[i for i in usable if folds[i] != fold] for fold in range(FOLDS)]
         fitted = on_main_process(lambda: _fit_heads(states, targets, seen, len(learnable) + 1, seed).cpu())
         self._heads = fitted.to(states[0].device)
@@ -70,14 +66,13 @@ class FittedAligner:
         heard = self.hear([states[i] for i in sample], [folds[i] for i in sample])
         agreements = [
             ctc_agreement(
-                "".join(self.symbols[label] for label in targets[i]), greedy_text(each, self.symbols)
+                "".join(self.symbols[label] for label in targets[i]),
+                greedy_text(with_any_letter(each), self.symbols),
             )
             for i, each in zip(sample, heard, strict=True)
         ]
         if np.median(agreements) < _LEAST_AGREEMENT:
-            raise CannotFit(
-                "an aligner learnt nothing from it: it is too small, or most transcripts do not match"
-            )
+            raise CannotFit("an aligner learnt nothing from it: it is too small, or most transcripts do not match")
 
     def spell(self, word: str) -> list[int]:
         """A rare letter matches any sound. A rare mark, which has no sound to itself, is passed over."""
@@ -93,9 +88,7 @@ class FittedAligner:
         members = [[i for i, own in enumerate(folds) if own == fold] for fold in range(FOLDS)]
         most = max(map(len, members))
         order = [i for group in members for i in [*group, *[None] * (most - len(group))]]
-        padded = (
-            self._heads([states[0][:1] if i is None else states[i] for i in order]).log_softmax(dim=2).cpu()
-        )
+        padded = self._heads([states[0][:1] if i is None else states[i] for i in order]).log_softmax(dim=2).cpu()
         heard = dict(zip(order, padded, strict=True))
         return [heard[i][: len(each)] for i, each in enumerate(states)]
 
@@ -113,8 +106,8 @@ def _fit_heads(
             return len(seen) * functional.ctc_loss(
                 heads([states[i] for i in batch]).log_softmax(dim=2).transpose(0, 1),
                 send(torch.tensor([label for i in batch for label in targets[i]]), device),
-                [len(states[i]) for i in batch],
-                [len(targets[i]) for i in batch],
+                torch.tensor([len(states[i]) for i in batch]),
+                torch.tensor([len(targets[i]) for i in batch]),
             )
 
         steps = max(_LEAST_STEPS, _EPOCHS * max(map(len, seen)) // _BATCH)

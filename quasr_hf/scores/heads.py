@@ -37,9 +37,7 @@ class Heads(nn.Module):
         self.mean: Tensor = nn.Buffer(torch.zeros(input_width))
         self.scale: Tensor = nn.Buffer(torch.ones(input_width))
         self.input = _Linear(heads, input_width, _WIDTH)
-        self.convolutions = nn.ModuleList(
-            _Linear(heads, _KERNEL * _WIDTH, _WIDTH) for _ in range(_CONVOLUTIONS)
-        )
+        self.convolutions = nn.ModuleList(_Linear(heads, _KERNEL * _WIDTH, _WIDTH) for _ in range(_CONVOLUTIONS))
         self.output = _Linear(heads, _WIDTH, outputs)
 
     def standardise_like(self, states: Sequence[Tensor]) -> None:
@@ -56,9 +54,7 @@ class Heads(nn.Module):
         rows = lengths.cumsum(0) - lengths + frames.minimum(lengths - 1)
         padded = functional.embedding(send(rows, self.mean.device), torch.cat(list(states)))
         inside = send((frames < lengths)[..., None].to(padded.dtype), padded.device)
-        standardised = (padded - self.mean.to(padded.dtype)) * self._dropped(
-            self.scale.to(padded.dtype), padded
-        )
+        standardised = (padded - self.mean.to(padded.dtype)) * self._dropped(self.scale.to(padded.dtype), padded)
         hidden = self.input(standardised)
         for convolution in self.convolutions:
             normalised = functional.layer_norm(hidden, (_WIDTH,)) * self._dropped(inside, hidden)

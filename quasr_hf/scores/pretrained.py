@@ -43,9 +43,7 @@ class MmsAligner:
         alternative = "--aligner fitted, or a Hugging Face CTC model such as facebook/wav2vec2-base-960h"
         self._model = load_bundled_model("MMS_FA", alternative, with_star=False).to(device)
         self.symbols: Sequence[str] = load_torchaudio().pipelines.MMS_FA.get_labels(star=None)
-        self._labels = {
-            symbol: label for label, symbol in enumerate(self.symbols) if label
-        }  # "-" is the blank
+        self._labels = {symbol: label for label, symbol in enumerate(self.symbols) if label}  # "-" is the blank
 
     def spell(self, word: str) -> list[int]:
         return [self._labels[character] for character in in_alphabet(word, self._labels)]
@@ -53,9 +51,7 @@ class MmsAligner:
     @torch.inference_mode()
     def emissions(self, clips: Clips, transcripts: Sequence[Sequence[str]]) -> list[Tensor]:
         # One at a time: the model normalises over its whole input, so neighbours would change the scores.
-        return [
-            self._model(torch.from_numpy(each)[None].to(clips.device))[0][0].cpu() for each in clips.samples
-        ]
+        return [self._model(torch.from_numpy(each)[None].to(clips.device))[0][0].cpu() for each in clips.samples]
 
 
 class HubCtcAligner:
@@ -75,9 +71,7 @@ class HubCtcAligner:
         pieces = {
             token_id: piece.strip(_WORD_MARKS)
             for piece, token_id in sorted(self._tokenizer.get_vocab().items(), key=lambda entry: entry[1])
-            if token_id < self._model.config.vocab_size
-            and token_id not in control
-            and piece.strip(_WORD_MARKS)
+            if token_id < self._model.config.vocab_size and token_id not in control and piece.strip(_WORD_MARKS)
         }
         self._letter_ids = list(pieces)
         self._blank_ids = [i for i in range(self._model.config.vocab_size) if i not in pieces]
@@ -88,9 +82,7 @@ class HubCtcAligner:
 
     def spell(self, word: str) -> list[int]:
         known = in_alphabet(word, self._alphabet)
-        token_ids = self._tokenizer.encode(
-            known.upper() if self._in_capitals else known, add_special_tokens=False
-        )
+        token_ids = self._tokenizer.encode(known.upper() if self._in_capitals else known, add_special_tokens=False)
         return [self._labels[token_id] for token_id in token_ids if token_id in self._labels]
 
     def emissions(self, clips: Clips, transcripts: Sequence[Sequence[str]]) -> list[Tensor]:
@@ -98,10 +90,6 @@ class HubCtcAligner:
 
     @torch.inference_mode()
     def _emission(self, samples: np.ndarray) -> Tensor:
-        inputs = self._extractor(samples, sampling_rate=SAMPLE_RATE, return_tensors="pt").to(
-            self._model.device
-        )
+        inputs = self._extractor(samples, sampling_rate=SAMPLE_RATE, return_tensors="pt").to(self._model.device)
         heard = self._model(**inputs).logits[0].float().log_softmax(dim=1).cpu()
-        return torch.cat(
-            [heard[:, self._blank_ids].logsumexp(dim=1, keepdim=True), heard[:, self._letter_ids]], 1
-        )
+        return torch.cat([heard[:, self._blank_ids].logsumexp(dim=1, keepdim=True), heard[:, self._letter_ids]], 1)

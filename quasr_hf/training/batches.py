@@ -57,9 +57,7 @@ class PackedBatch:
         ends = ((labels.numpy() != IGNORED) * np.arange(1, labels.shape[1] + 1)).max(axis=1, initial=1)
         # Texts that share a window are padded alike, so that one product serves their attention.
         alike = np.equal.outer(windows, windows)
-        lengths = np.minimum(-(-(alike * ends).max(axis=1) // _TEXT_STEP) * _TEXT_STEP, labels.shape[1])[
-            order
-        ]
+        lengths = np.minimum(-(-(alike * ends).max(axis=1) // _TEXT_STEP) * _TEXT_STEP, labels.shape[1])[order]
         texts = Layout.of(lengths.tolist())
         rows = torch.from_numpy(np.repeat(order, lengths))
         return cls(
@@ -104,10 +102,7 @@ class BatchFinisher:
     token_ids: Sequence[int] | None
 
     def __call__(self, batch: dict[str, Any], numbers: Sequence[int]) -> dict[str, Any]:
-        if (
-            self.token_ids is not None
-            and not np.isin(batch["labels"].numpy(), [*self.token_ids, IGNORED]).all()
-        ):
+        if self.token_ids is not None and not np.isin(batch["labels"].numpy(), [*self.token_ids, IGNORED]).all():
             raise QuasrError("A label is not among token_ids. List every token of the train labels.")
         features = batch.get("input_features")
         if features is None or (isinstance(features, Tensor) and not self.short_window and not self.packed):

@@ -41,9 +41,7 @@ class SampleLossCallback(TrainerCallback):
     def learnability(self) -> dict[Any, float]:
         """C (eq. 8) by id, over the epochs in which each utterance was seen."""
         if not self._logged:
-            raise QuasrError(
-                "No losses are logged yet. Attach the callback to a WeightedSeq2SeqTrainer, and train."
-            )
+            raise QuasrError("No losses are logged yet. Attach the callback to a WeightedSeq2SeqTrainer, and train.")
         return learnability_by_id(self.losses)
 
     def record(self, ids: Sequence[Any], step: int, losses: Tensor) -> None:

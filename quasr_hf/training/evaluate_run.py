@@ -21,9 +21,7 @@ def evaluate_run(run: Path, datasets: Sequence[str | Path]) -> dict[str, Evaluat
     tables = {split: rows for split in HELD_OUT_SPLITS if len(rows := read_rows(opened, split))}
     if not tables:
         raise QuasrError(f"{', '.join(map(str, datasets))} has no validation or test split to measure on.")
-    recogniser = _for_languages(
-        Recogniser.load(run), {each for rows in tables.values() for each in rows["language"]}
-    )
+    recogniser = _for_languages(Recogniser.load(run), {each for rows in tables.values() for each in rows["language"]})
     model = recogniser.model.to(own_device())
     return {
         split: evaluate_speech(

@@ -57,9 +57,7 @@ def obstacle_to_fast_step(model: Any, args: Any) -> str | None:
         return "gradient checkpointing is on"
     if not args.optim.value.startswith(("adamw_torch", "sgd")) or args.optim.value.endswith("bit"):
         return f"it needs torch's AdamW or SGD, not {args.optim.value}"
-    if args.neftune_noise_alpha or any(
-        getattr(model.config, name) for name in (*_NOISE, "apply_spec_augment")
-    ):
+    if args.neftune_noise_alpha or any(getattr(model.config, name) for name in (*_NOISE, "apply_spec_augment")):
         return "the model has dropout, LayerDrop, SpecAugment or NEFTune switched on"
     return _obstacle_in_adapters(model)
 

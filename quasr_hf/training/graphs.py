@@ -30,9 +30,7 @@ class _Shape(NamedTuple):
     def holds(self, needed: "_Shape") -> bool:
         return (
             self[:3] == needed[:3]
-            and 0
-            <= self.audio_rows - needed.audio_rows
-            <= _AUDIO_STEP * (needed.audio_rows > 12 * _AUDIO_STEP)
+            and 0 <= self.audio_rows - needed.audio_rows <= _AUDIO_STEP * (needed.audio_rows > 12 * _AUDIO_STEP)
             and 0 <= self.text_rows - needed.text_rows <= _TEXT_STEP
         )
 

@@ -106,9 +106,7 @@ class NumberedCollator:
         if self.finish is None:
             return batch
         if "labels" not in batch or len(batch["labels"]) != len(rows):
-            raise QuasrError(
-                "The data collator must return `labels`, with one row for each example, in order."
-            )
+            raise QuasrError("The data collator must return `labels`, with one row for each example, in order.")
         numbers = [row.number for row in rows]
         token_counts = (batch["labels"] != IGNORED).sum(dim=1).tolist()
         return {**self.finish(batch, numbers), ROWS: BatchRows(numbers, token_counts)}

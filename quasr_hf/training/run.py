@@ -35,7 +35,7 @@ from quasr_hf.training.settings import (
 from quasr_hf.training.supervision import advising_on_memory
 from quasr_hf.training.trainer import require_weights_to_matter, utterances_per_step
 from quasr_hf.training.tuning import Tuning
-from quasr_hf.weighting import components_of
+from quasr_hf.weighting import AUTO, components_of
 
 logger = logging.getLogger(__name__)
 
@@ -71,9 +71,7 @@ def train(
     args = training_arguments(settings, str(run_folder.RUNS))
     rows = _read_splits(datasets)
     if variant != BASELINE:
-        _check_weighting(
-            rows[TRAIN], variant, args, paper_scorers_only=preset == "paper" and not accept_scores
-        )
+        _check_weighting(rows[TRAIN], variant, args, paper_scorers_only=preset == "paper" and not accept_scores)
 
     learning = {name: value for name, value in settings.items() if not name.startswith(_COSMETIC)}
     learning |= {**asdict(recipe), "seed": args.seed, "processes": args.world_size}
@@ -105,27 +103,21 @@ def _read_splits(datasets: Sequence[OpenedDataset]) -> dict[str, pd.DataFrame]:
 
 
 def _scores_of(rows: pd.DataFrame) -> Dataset:
-    return Dataset.from_pandas(
-        rows.filter(regex=r"^(id|language|[qta]_(raw|word|ctc))$"), preserve_index=False
-    )
+    return Dataset.from_pandas(rows.filter(regex=r"^(id|language|trust|[qta]_(raw|word|ctc))$"), preserve_index=False)
 
 
 def _check_weighting(rows: pd.DataFrame, variant: str, args: Any, paper_scorers_only: bool) -> None:
     """All that would otherwise stop the run after its baseline."""
     reliability_table(_scores_of(rows), variant)
     require_weights_to_matter(args)
-    epochs = (
-        args.max_steps * utterances_per_step(args) / len(rows)
-        if args.max_steps > 0
-        else args.num_train_epochs
-    )
-    if epochs < 1:
+    epochs = args.max_steps * utterances_per_step(args) / len(rows) if args.max_steps > 0 else args.num_train_epochs
+    if epochs < 1 and variant != AUTO:
         raise QuasrError(
             f"Learnability needs a loss for each of the {len(rows):,} train utterances, so the baseline must "
             "last an epoch. Raise --max_steps or --num_train_epochs, or use --variant baseline."
         )
     for component, expected in zip("QA", PRESET_SCORERS["paper"], strict=True):
-        if paper_scorers_only and component in components_of(variant):
+        if paper_scorers_only and component in ("A" if variant == AUTO else components_of(variant)):
             used = set(rows.get(f"{component.lower()}_scorer", ["an unknown scorer"]))
             if used != {expected}:
                 raise QuasrError(
@@ -160,27 +152,26 @@ class _Stages:
         if variant == BASELINE:
             return Run(folder, self._train_into(folder, BASELINE, compared), None)
 
+        # auto needs no baseline, and is compared with one only if it is there already.
         baseline = on_main_process(lambda: run_folder.find_baseline(folder, self.record["baseline_key"]))
         if baseline:
             logger.info("Reusing the baseline in %s: it has the same data, settings and seed.", baseline)
-            baseline_metrics = on_main_process(lambda: run_folder.read_metrics(baseline))
-        else:
-            baseline = folder / run_folder.BASELINE_FOLDER
-            baseline_metrics = self._train_into(baseline, BASELINE, {})
-        compared[BASELINE] = {split: baseline_metrics[split] for split in self.tuning.held_out}
-
-        rows = self.tuning.train.rows
-        losses = on_main_process(lambda: run_folder.read_losses(baseline, rows[ID]))
-        weights = weight_table(_scores_of(rows), variant, learnability_by_id(losses))
+        elif variant != AUTO:
+            self._train_into(baseline := folder / run_folder.BASELINE_FOLDER, BASELINE, {})
+        rows, losses = self.tuning.train.rows, None
+        if found := baseline:
+            baseline_metrics = on_main_process(lambda: run_folder.read_metrics(found))
+            compared[BASELINE] = {split: baseline_metrics[split] for split in self.tuning.held_out}
+            if variant != AUTO:
+                losses = on_main_process(lambda: run_folder.read_losses(found, rows[ID]))
+        weights = weight_table(_scores_of(rows), variant, None if losses is None else learnability_by_id(losses))
         metrics = self._train_into(folder, variant, compared, weights, losses)
         return Run(folder, metrics, rows.assign(weight=weights["weight"]))
 
     def _untuned(self, folder: Path) -> dict[str, Any]:
         logger.info("Decoding with the untuned model.")
         args = training_arguments(self.settings, str(folder))
-        return {
-            split: each.metrics for split, each in self.tuning.evaluate(self.tuning.untuned(), args).items()
-        }
+        return {split: each.metrics for split, each in self.tuning.evaluate(self.tuning.untuned(), args).items()}
 
     def _train_into(
         self,
@@ -190,9 +181,7 @@ class _Stages:
         weights: pd.DataFrame | None = None,
         baseline_losses: pd.DataFrame | None = None,
     ) -> dict[str, Any]:
-        logger.info(
-            "Training %s.", "the unweighted baseline" if weights is None else f"with {variant} weights"
-        )
+        logger.info("Training %s.", "the unweighted baseline" if weights is None else f"with {variant} weights")
         args = training_arguments(self.settings, str(folder / run_folder.CHECKPOINTS_FOLDER))
         recogniser, losses = self.tuning.tune(args, None if weights is None else weights["weight"].tolist())
         evaluations = self.tuning.evaluate(recogniser, args)
@@ -201,9 +190,7 @@ class _Stages:
             **{split: each.metrics for split, each in evaluations.items()},
             "variant": variant,
             **compared,
-            "datasets": [
-                {key: each[key] for key in ("name", "synthetic")} for each in self.record["datasets"]
-            ],
+            "datasets": [{key: each[key] for key in ("name", "synthetic")} for each in self.record["datasets"]],
             "normalisation": NORMALISATION,
         }
         trained_on = {

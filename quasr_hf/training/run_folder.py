@@ -30,11 +30,7 @@ def read_run(folder: Path) -> dict[str, Any]:
     path = folder / RUN_FILE
     if not path.is_file():
         unfinished = (folder / _UNFINISHED_FILE).is_file()
-        fix = (
-            "Repeat its training command to finish it."
-            if unfinished
-            else "Give a folder made by quasr train."
-        )
+        fix = "Repeat its training command to finish it." if unfinished else "Give a folder made by quasr train."
         raise QuasrError(f"{folder} is not a finished run: it has no {RUN_FILE}. {fix}")
     try:
         record = json.loads(path.read_bytes())
@@ -49,9 +45,7 @@ def read_metrics(folder: Path) -> dict[str, Any]:
 
 
 def read_losses(folder: Path, ids: pd.Series) -> pd.DataFrame:
-    losses = pd.read_csv(
-        folder / LOSSES_FILE, dtype={"id": str}, keep_default_na=False, float_precision="round_trip"
-    )
+    losses = pd.read_csv(folder / LOSSES_FILE, dtype={"id": str}, keep_default_na=False)
     # An id that a spreadsheet would take for a formula was written with an apostrophe before it.
     return losses.assign(id=losses["id"].where(losses["id"].isin(ids), losses["id"].str.removeprefix("'")))
 
@@ -119,17 +113,13 @@ def _claim(folder: Path, request: Mapping[str, Any], locks: ExitStack) -> Path:
     if note.is_file() and any([*folder.glob(f"**/{CHECKPOINTS_FOLDER}/*/"), *folder.glob(f"*/{RUN_FILE}")]):
         earlier, now = json.loads(note.read_bytes()), json.loads(json.dumps(request))
         if changed := [name for name in {**earlier, **now} if earlier.get(name) != now.get(name)]:
-            raise QuasrError(
-                f"{folder} holds an unfinished run that differs in: {', '.join(changed)}. {advice}"
-            )
+            raise QuasrError(f"{folder} holds an unfinished run that differs in: {', '.join(changed)}. {advice}")
     elif not note.is_file() and (folder.is_file() or any(folder.glob("[!.]*"))):
         raise QuasrError(f"{folder} exists and is not an empty folder. Choose another --output-dir.")
     folder.mkdir(parents=True, exist_ok=True)
     try:
         locks.enter_context(FileLock(folder / _LOCK_FILE).acquire(blocking=False))
     except Timeout:
-        raise QuasrError(
-            f"Another run is training in {folder}. Wait, or choose another --output-dir."
-        ) from None
+        raise QuasrError(f"Another run is training in {folder}. Wait, or choose another --output-dir.") from None
     write_json(note, request)
     return folder

@@ -11,12 +11,12 @@ from transformers import Seq2SeqTrainingArguments
 from quasr_hf.dataset.folder import OpenedDataset
 from quasr_hf.errors import QuasrError
 from quasr_hf.processes import own_device
-from quasr_hf.weighting import COMPONENTS
+from quasr_hf.weighting import AUTO, COMPONENTS
 from quasr_hf.whisper.hardware import compute_dtype
 
 BASELINE = "baseline"
-VARIANTS = (BASELINE, *COMPONENTS)
-DEFAULT_VARIANT = "ATQ"
+VARIANTS = (BASELINE, *COMPONENTS, AUTO)
+DEFAULT_VARIANT = AUTO
 BATCH_SIZE = 16  # over all processes
 
 
@@ -127,9 +127,7 @@ def _corpus_defaults(preset: str, datasets: Sequence[OpenedDataset]) -> dict[str
                 f'The corpus.yaml of {dataset.name} sets "{refused[0]}" under training. '
                 f"It may set: {', '.join(sorted(_CORPUS_MAY_SET))}."
             )
-    return {
-        name: value for name, value in defaults[0].items() if all(own.get(name) == value for own in defaults)
-    }
+    return {name: value for name, value in defaults[0].items() if all(own.get(name) == value for own in defaults)}
 
 
 def _hardware_defaults(chosen: Mapping[str, Any]) -> dict[str, Any]:

@@ -38,22 +38,15 @@ def _cells(measured: Mapping[str, float] | None) -> list[str]:
 
 
 def closing_table(metrics: Mapping[str, Any]) -> str:
-    names = [
-        each["name"] + (" (synthetic speech)" if each["synthetic"] else "") for each in metrics["datasets"]
-    ]
+    names = [each["name"] + (" (synthetic speech)" if each["synthetic"] else "") for each in metrics["datasets"]]
     models = {name: metrics[name] for name in ("untuned", "baseline") if name in metrics}
-    return (
-        f"Errors in percent on {', '.join(names)}\n{results_table({**models, metrics['variant']: metrics})}"
-    )
+    return f"Errors in percent on {', '.join(names)}\n{results_table({**models, metrics['variant']: metrics})}"
 
 
 def lowest_weighted(rows: pd.DataFrame) -> str:
     lines = ["Lowest-weighted train utterances (the mean weight is 1)"]
     for row in rows.nsmallest(_LOWEST_SHOWN, "weight").to_dict("records"):
-        place = (
-            f"{row['recording']} at {row['start']:.1f} s"
-            if {"recording", "start"} <= row.keys()
-            else row["id"]
-        )
-        lines.append(f"  {row['weight']:.2f}  {place}: {row['text']}")
+        place = f"{row['recording']} at {row['start']:.1f} s" if {"recording", "start"} <= row.keys() else row["id"]
+        reason = f"  [{why}]" if isinstance(why := row.get("trust_reason"), str) and why else ""
+        lines.append(f"  {row['weight']:.2f}  {place}: {row['text']}{reason}")
     return "\n".join(lines)

@@ -56,16 +56,12 @@ class WeightedSeq2SeqTrainer(Seq2SeqTrainer):
         super().__init__(model, _as_seq2seq_arguments(args, fast), *stock_arguments, **stock_keywords)
         if self.compute_loss_func is not None:
             raise QuasrError("This trainer's loss is eq. 11, so it takes no compute_loss_func. Remove it.")
-        self.model_accepts_loss_kwargs = (
-            True  # what older transformers read in place of loss_is_scaled_for_ga
-        )
+        self.model_accepts_loss_kwargs = True  # what older transformers read in place of loss_is_scaled_for_ga
         self.unweighted = unweighted
         self.fast = fast and self._fast_step_applies()
         self.short_window = (fast if short_window is None else short_window) and self._window_can_be_cut()
         self.token_ids = token_ids
-        self._kept_tokens = (
-            None if token_ids is None else torch.tensor(sorted(token_ids), device=self.args.device)
-        )
+        self._kept_tokens = None if token_ids is None else torch.tensor(sorted(token_ids), device=self.args.device)
         self.random = EpochRandom(self.args.seed)
         self._fast_model: FastWhisper | None = None
         self._fast_step: Step
@@ -107,9 +103,7 @@ class WeightedSeq2SeqTrainer(Seq2SeqTrainer):
         finish = None
         if kwargs.get("is_training"):
             self._ids, self._weights = self._checked_ids_and_weights(dataset)
-            finish = BatchFinisher(
-                self.model.config, self.short_window, self.fast, self.random, self.token_ids
-            )
+            finish = BatchFinisher(self.model.config, self.short_window, self.fast, self.random, self.token_ids)
         elif isinstance(dataset, torch.utils.data.IterableDataset):
             return super()._get_dataloader(dataset, *args, **kwargs)
         sampler = kwargs["sampler_fn"]
@@ -194,9 +188,7 @@ class WeightedSeq2SeqTrainer(Seq2SeqTrainer):
         self._utterance_losses = utterance_losses(plain.detach(), labels, rows, len(weights))
         return (loss, outputs) if return_outputs else loss
 
-    def training_step(
-        self, model: nn.Module, inputs: dict[str, Any], num_items_in_batch: Any = None
-    ) -> Tensor:
+    def training_step(self, model: nn.Module, inputs: dict[str, Any], num_items_in_batch: Any = None) -> Tensor:
         inputs = dict(inputs)
         rows, windows = inputs.pop(ROWS, None), inputs.pop(WINDOWS, None)
         if isinstance(model, FastWhisper):

@@ -45,9 +45,7 @@ class Tuning:
         mel_bins = self._base.config.num_mel_bins
         self.train = read_speech(datasets, TRAIN, rows[TRAIN], mel_bins, speller.fits_decoder)
         self.held_out = {
-            split: read_speech(datasets, split, table, mel_bins)
-            for split, table in rows.items()
-            if split != TRAIN
+            split: read_speech(datasets, split, table, mel_bins) for split, table in rows.items() if split != TRAIN
         }
         self.vocabulary = self._fit_vocabulary(recipe.character_targets, recipe.restricted_softmax)
         self._targets = [
@@ -73,9 +71,7 @@ class Tuning:
         vocabulary = self._fit_vocabulary(by_character=False, restricted=False)
         return Recogniser(self._base, self._processor, vocabulary, short_window=False)
 
-    def trainer(
-        self, args: Any, weights: Sequence[float] | None, callbacks: Sequence[Any] = ()
-    ) -> "RunTrainer":
+    def trainer(self, args: Any, weights: Sequence[float] | None, callbacks: Sequence[Any] = ()) -> "RunTrainer":
         """A trainer for a fresh adapter. Call `release` before asking for another."""
         set_seed(args.seed)  # a baseline and its weighted run start from the same adapter
         model = get_peft_model(self._base, lora_config(self.recipe))

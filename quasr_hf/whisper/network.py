@@ -28,8 +28,7 @@ def fuse_frozen(linears: Sequence[Any], dtype: torch.dtype) -> Transform:
     """One projection for the layers as they are now, with any LoRA adapter merged into it."""
     with torch.no_grad():
         weights = [
-            sum((m.get_delta_weight(name) for name in getattr(m, "lora_A", ())), m.weight).to(dtype)
-            for m in linears
+            sum((m.get_delta_weight(name) for name in getattr(m, "lora_A", ())), m.weight).to(dtype) for m in linears
         ]
     weight, bias = torch.cat(weights).detach(), fused_bias(linears, dtype)
     return lambda hidden: functional.linear(hidden, weight, bias)
@@ -144,9 +143,7 @@ class Decoder:
         for number, block in enumerate(self.blocks):
             hidden = hidden + block.out(attention.to_text(number, *block.project(hidden)).flatten(1))
             query = block.cross_query(block.cross_norm(hidden)).unflatten(1, (block.heads, -1))
-            hidden = block.feed_forward(
-                hidden + block.cross_out(attention.to_audio(number, query).flatten(1))
-            )
+            hidden = block.feed_forward(hidden + block.cross_out(attention.to_audio(number, query).flatten(1)))
         return functional.linear(self.norm(hidden), self.output)
 
     def teacher_forced(self, tokens: Tensor, texts: Layout, encoded: Tensor, clips: Layout) -> Tensor:

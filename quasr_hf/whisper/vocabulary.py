@@ -48,9 +48,7 @@ class Vocabulary:
             by_character, targets = False, [speller.spell(text, False) for text in texts]
         rates = np.array([len(target) for target in targets]) / np.asarray(durations_s)
         used = sorted({speller.end_id}.union(speller.byte_ids, *targets))
-        return cls(
-            language_tokens, by_character, used if restricted else None, 2 * float(np.quantile(rates, 0.95))
-        )
+        return cls(language_tokens, by_character, used if restricted else None, 2 * float(np.quantile(rates, 0.95)))
 
     def token_limit(self, duration_s: float) -> int:
         return math.ceil(self.tokens_per_s * duration_s) + _SPARE_TOKENS
@@ -73,9 +71,7 @@ class Speller:
         names = ["startoftranscript", *task, "notimestamps"]
         ids = [self._backend.token_to_id(f"<|{name}|>") for name in names]
         if None in ids:
-            raise QuasrError(
-                f'This model has no token for "{whisper_language}". Name another with --stand_in.'
-            )
+            raise QuasrError(f'This model has no token for "{whisper_language}". Name another with --stand_in.')
         return ids
 
     def spell(self, text: str, by_character: bool) -> list[int]:

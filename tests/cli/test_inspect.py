@@ -21,9 +21,7 @@ def test_json_is_as_annotated_and_needs_no_audio_and_no_heavy_library(tmp_path):
 
 
 def test_the_report_shows_tiers_pairings_leftovers_brackets_and_characters(tmp_path, capsys):
-    write_elan(
-        tmp_path / "a.eaf", {"tx": [(0, 1, "(o)do [cough] p̃a"), (1, 2, "(o)la pa")]}, [("gone.wav", 0)]
-    )
+    write_elan(tmp_path / "a.eaf", {"tx": [(0, 1, "(o)do [cough] p̃a"), (1, 2, "(o)la pa")]}, [("gone.wav", 0)])
     write_elan(tmp_path / "lonely.eaf", {"tx": [(0, 1, "ipi nem")]})
     write_sound(tmp_path / "a.wav")
     write_sound(tmp_path / "spare.wav")

@@ -116,9 +116,7 @@ def test_one_unreadable_file_is_skipped_but_an_entity_bomb_stops_the_build(sourc
     assert len(build(out, source)) == 3
     assert [(row["file"], row["reason"]) for row in skipped(out)] == [("broken.eaf", "unreadable file")]
     entities = '<!ENTITY e0 "ha">' + "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))
-    write_text(
-        source / "broken.eaf", f"<!DOCTYPE a [{entities}]><ANNOTATION_DOCUMENT>&e9;</ANNOTATION_DOCUMENT>"
-    )
+    write_text(source / "broken.eaf", f"<!DOCTYPE a [{entities}]><ANNOTATION_DOCUMENT>&e9;</ANNOTATION_DOCUMENT>")
     with pytest.raises(UnsafeInput):
         build(out)
 
@@ -142,9 +140,7 @@ def test_the_language_flag_renames_one_language_but_never_merges_two(source, out
 def test_a_published_dataset_is_a_source_that_keeps_its_splits_and_access(source, out, tmp_path):
     first = build(tmp_path / "first", write_clips(source / "t.csv", range(10)), "access: {closed: c3}")
     columns = ("recording", "text", "split", "access", "duration")
-    assert [[r[c] for c in columns] for r in build(out, tmp_path / "first")] == [
-        [r[c] for c in columns] for r in first
-    ]
+    assert [[r[c] for c in columns] for r in build(out, tmp_path / "first")] == [[r[c] for c in columns] for r in first]
 
 
 def test_a_hub_id_is_a_source(source, out, tmp_path, monkeypatch):

@@ -87,9 +87,7 @@ def test_bad_input_is_skipped_with_its_reason(tmp_path, out, caplog):
     rows = [dict(zip(("path", "start", "end", "text"), case, strict=False)) for case in cases]
     caplog.set_level("INFO", "quasr_hf")
     write_table(source / "timed.csv", [row for row in rows if row["start"]])
-    write_table(
-        source / "clips.csv", [{"path": r["path"], "text": r["text"]} for r in rows if not r["start"]]
-    )
+    write_table(source / "clips.csv", [{"path": r["path"], "text": r["text"]} for r in rows if not r["start"]])
     assert len(build(out, source)) == 1
     expected = [(case[0].split(".")[0], case[-1]) for case in cases[:-1]]
     assert sorted((row["recording"], row["reason"]) for row in skipped(out)) == sorted(expected)
@@ -105,9 +103,7 @@ def test_a_rebuild_returns_the_correction_and_keeps_ids_and_splits(table, out):
     after = rows_of(out)
     assert placed(before).items() <= placed(after).items()
     assert Counter(row["split"] for row in after) == {"train": 32, "validation": 4, "test": 4}
-    assert after[0]["text"] == "corrected 0" and open_dataset(out).splits["test"][0]["text"].startswith(
-        "corr"
-    )
+    assert after[0]["text"] == "corrected 0" and open_dataset(out).splits["test"][0]["text"].startswith("corr")
     assert len(list((out / "data").iterdir())) == 3 and contents(table.parent) == sources
 
 
@@ -139,10 +135,7 @@ def test_ids_survive_renumbered_annotations_and_a_corrected_offset(tmp_path, out
 def test_builds_repeat_exactly_and_corpora_with_no_language_share_no_id(table, tmp_path):
     other = write_clips(tmp_path / "other" / "clips.csv", range(10), text=lambda n: f"tok {n}")
     one, again = build(tmp_path / "one", table), build(tmp_path / "again", table)
-    assert (
-        one == again
-        and open_dataset(tmp_path / "one").content_hash == open_dataset(tmp_path / "again").content_hash
-    )
+    assert one == again and open_dataset(tmp_path / "one").content_hash == open_dataset(tmp_path / "again").content_hash
     assert not placed(one).keys() & placed(build(tmp_path / "two", other)).keys()
 
 
@@ -174,9 +167,7 @@ def test_a_build_killed_while_publishing_leaves_a_whole_dataset(table, out, monk
     build(out, table)
     write_clips(table, range(20))
     allowed = iter(range(moves))
-    monkeypatch.setattr(
-        "quasr_hf.dataset.storage.move_into_place", lambda a, b: (next(allowed), a.replace(b))
-    )
+    monkeypatch.setattr("quasr_hf.dataset.storage.move_into_place", lambda a, b: (next(allowed), a.replace(b)))
     with pytest.raises(StopIteration):
         build_dataset(out)
     assert len(rows_of(out)) == 10 and sum(map(len, open_dataset(out).splits.values())) in (10, 20)
@@ -219,9 +210,7 @@ def test_two_builds_of_one_folder_do_not_mix(table, out):
 
 def test_whatever_scoring_adds_is_published(table, out):
     with stage(out, BuildOptions(table, scores=False)) as staged:
-        publish(
-            staged, staged.splits.map(lambda text: {"trust": 0.5, "q_scorer": "ears"}, input_columns="text")
-        )
+        publish(staged, staged.splits.map(lambda text: {"trust": 0.5, "q_scorer": "ears"}, input_columns="text"))
     assert {row["trust"] for row in rows_of(out)} == {0.5}
     assert "acoustic: ears" in (out / "README.md").read_text()
 

@@ -1,5 +1,6 @@
 import io
 
+import jiwer
 import numpy as np
 import pytest
 import soundfile
@@ -31,13 +32,29 @@ def planted_faults(rows):
         if tier.startswith("note")
         for start_ms, _, note in eaf.get_annotation_data_for_tier(tier)
     }
-    return [notes.get((name, round(start * 1000)), "") for name, start in zip(rows["recording"], rows["start"], strict=True)]
+    return [
+        notes.get((name, round(start * 1000)), "") for name, start in zip(rows["recording"], rows["start"], strict=True)
+    ]
 
 
 def test_the_demos_wrong_transcripts_align_worst(demo_splits):
     train = demo_splits["train"]
     wrong = [bool(note) and "audio" not in note for note in planted_faults(train)]
     assert roc_auc_score(wrong, -np.array(train["a_raw"])) > 0.93
+
+
+def test_trust_finds_them_says_why_and_spares_noisy_speech(demo_splits):
+    train = demo_splits["train"].remove_columns("audio").to_pandas().assign(note=planted_faults(demo_splits["train"]))
+    wrong = train["note"].str.contains("transcript|understood")
+    flagged = train["trust"] < 0.5
+    assert flagged[wrong].mean() > 0.85
+    assert flagged[~wrong].mean() < 0.02
+    assert (train["trust_reason"] != "").equals(flagged)
+    overrun = train[train["note"].str.contains("runs past")]
+    assert set(overrun["trust_reason"]) == {"text runs past the audio"}
+    doubtful = [len(row.text.split()) - int(place) for row in overrun.itertuples() for place in row.trust_words.split()]
+    assert np.mean(np.array(doubtful) <= 3) > 0.7  # three words were added to each
+    assert jiwer.cer(list(train["text"][~wrong]), list(train["trust_heard"][~wrong])) < 0.15
 
 
 def test_q_falls_with_noise_and_ignores_gain(demo_splits):
@@ -66,7 +83,16 @@ def test_unusable_rows_are_left_out_and_counted_and_a_small_corpus_gets_no_a(cap
     assert np.isfinite(scored["q_raw"]).all()
     assert len(load_audio(scored[0])) == pytest.approx(20_000 * 16_000 / 44_100, abs=1)
     assert not any(name.startswith("a_") for name in scored.column_names)
-    for told in ("Kept 2 of 8", "over 30 s", "too short", "silent", "missing", "unreadable", "empty", "--variant TQ"):
+    for told in (
+        "Kept 2 of 8",
+        "over 30 s",
+        "too short",
+        "silent",
+        "missing",
+        "unreadable",
+        "empty",
+        "--variant TQ",
+    ):
         assert told in caplog.text
 
 

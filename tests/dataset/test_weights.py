@@ -42,11 +42,18 @@ def test_learnability_alone_needs_no_scores_or_ids_and_keeps_a_transform():
     assert weighted[1] == {"y": 2}
 
 
+def test_auto_weights_by_trust_and_evenly_where_there_is_none(caplog):
+    weighted = add_weights(SCORES.add_column("trust", [0.9, 0.1, 0.5, None, None]), "auto")
+    assert weighted["sample_weight"][:] == pytest.approx([1.8, 0.2, 1, 1, 1])
+    assert "llp was too small or too faulty" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
         (lambda: add_weights(SCORES, "XY", LEARNABILITY), "no weighting variant.*ATQ"),
         (lambda: add_weights(SCORES, "AQ"), "SampleLossCallback"),
+        (lambda: add_weights(SCORES.select_columns("id"), "auto"), "needs trust.*add_scores"),
         (lambda: add_weights(SCORES, "AQ", {"a": 0.5}), "4 of 5 ids have no learnability.*'b'"),
         (lambda: add_weights(SCORES, "AQ", {**LEARNABILITY, "a": float("nan")}), "diverged"),
         (lambda: add_weights(SCORES.remove_columns("a_ctc"), "AQ", LEARNABILITY), "a_ctc.*TQ"),

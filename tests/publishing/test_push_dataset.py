@@ -115,9 +115,7 @@ def test_trust_columns_go_and_foreign_ones_are_named_and_stay(hub, corpus, tmp_p
         publish(staged, splits)
     for shard in corpus.glob("data/*.parquet"):
         table = pq.read_table(shard)
-        pq.write_table(
-            table.cast(pa.schema(table.schema, table.schema.metadata | {b"by": b"Mordwick"})), shard
-        )
+        pq.write_table(table.cast(pa.schema(table.schema, table.schema.metadata | {b"by": b"Mordwick"})), shard)
     with caplog.at_level(logging.INFO, "quasr_hf"):
         push(corpus, REPO)
     row = received_rows(hub, tmp_path)["ipi nafsan 0"]

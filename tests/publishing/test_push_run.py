@@ -25,14 +25,10 @@ def write_run(run, corpus, base="openai/whisper-tiny"):
     dataset, local = open_dataset(corpus), str(run.parent / "elsewhere")
     errors = {"wer": 41.26, "cer": 12.5, "utterances": 3}
     test = errors | {"by_language": {"erk": errors}}
-    write_json(
-        run / "metrics.json", {"test": test, "normalisation": "NFC", "datasets": [{"name": dataset.name}]}
-    )
+    write_json(run / "metrics.json", {"test": test, "normalisation": "NFC", "datasets": [{"name": dataset.name}]})
     write_json(run / "adapter_config.json", {"base_model_name_or_path": base, "r": 2})
     write_json(run / "decoding.json", {"language_tokens": {"erk": "sw"}})
-    write_json(
-        run / "tokenizer_config.json", {"vocab_file": "outputs/v.json", "token": TOKEN, "eos_token": "$"}
-    )
+    write_json(run / "tokenizer_config.json", {"vocab_file": "outputs/v.json", "token": TOKEN, "eos_token": "$"})
     write_json(run / "generation_config.json", {"max_length": 448, "cache": {"under": local}})
     (run / "adapter_model.safetensors").write_bytes(b"\x02" + b"\0" * 7 + b"{}")
     write_text(run / "weights.csv", "\n".join(["id", *dataset.splits["train"]["id"]]))
@@ -71,9 +67,7 @@ def test_only_allowed_and_cleaned_files_go(hub, run, tmp_path):
         *("README.md", "run.json", "metrics.json", "decoding.json", "adapter_model.safetensors"),
         *("adapter_config.json", "tokenizer_config.json", "generation_config.json"),
     }
-    assert not hub.leaked(
-        tmp_path, "outputs/", TOKEN, "reference transcript", "keeper@", "Brixtelda", "Zorvath"
-    )
+    assert not hub.leaked(tmp_path, "outputs/", TOKEN, "reference transcript", "keeper@", "Brixtelda", "Zorvath")
     assert json.loads(files["tokenizer_config.json"]) == {"eos_token": "$"}
     record = read_run(hub.download(STORED, tmp_path / "received"))
     assert record["settings"] == {"model": "openai/whisper-tiny", "seed": 3}
@@ -150,9 +144,7 @@ def test_an_item_closed_in_training_stays_closed_when_its_files_go(hub, corpus, 
 
 def test_a_downloaded_run_stays_closed_without_naming_the_recording(hub, tmp_path):
     write_story(tmp_path / "source", "Brixtelda")
-    build(
-        tmp_path / "corpus", tmp_path / "source", {"access": {"closed": ["Brix*"], "allow_closed": ["Brix*"]}}
-    )
+    build(tmp_path / "corpus", tmp_path / "source", {"access": {"closed": ["Brix*"], "allow_closed": ["Brix*"]}})
     push(write_run(tmp_path / "run", tmp_path / "corpus"), REPO)
     assert not hub.leaked("Brixt")
     with pytest.raises(QuasrError, match="closed material"):
@@ -233,9 +225,7 @@ def test_the_call_on_the_card_transcribes_with_the_received_run(hub, run, tmp_pa
     push(run, REPO)
     assert not hub.leaked(tmp_path)
     received = hub.download(STORED, tmp_path / "received")
-    assert (received / "adapter_model.safetensors").read_bytes() == (
-        run / "adapter_model.safetensors"
-    ).read_bytes()
+    assert (received / "adapter_model.safetensors").read_bytes() == (run / "adapter_model.safetensors").read_bytes()
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("huggingface_hub.snapshot_download", {REPO: received}.get)
     write_sound(tmp_path / "clip.wav")

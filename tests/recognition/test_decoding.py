@@ -48,7 +48,12 @@ def test_a_saved_run_decodes_as_stock_generate_does(folder, features, device, tm
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_transcript_does_not_depend_on_the_rest_of_its_batch(folder, features, device, monkeypatch):
-    arguments = recogniser(folder, device, short_window=True), features, ["erk"] * len(features), torch.float32
+    arguments = (
+        recogniser(folder, device, short_window=True),
+        features,
+        ["erk"] * len(features),
+        torch.float32,
+    )
     together = decode(*arguments)
     monkeypatch.setattr("quasr_hf.recognition.decoding._BATCH_BYTES", {"cpu": 1})
     assert decode(*arguments) == together

@@ -1,8 +1,7 @@
 import pytest
 import torch
 
-from quasr_hf.scores.alignment import ANY_LETTER, align, ctc_agreement, spoken_words
-from quasr_hf.text import PLAIN
+from quasr_hf.scores.alignment import ANY_LETTER, align, ctc_agreement, pair_up
 
 
 class Letters:
@@ -10,6 +9,14 @@ class Letters:
 
     def spell(self, word):
         return [self.symbols.index(letter) if letter in "abc" else 4 for letter in word if letter != "-"]
+
+    def emissions(self, clips, transcripts):
+        return [HEARD]
+
+
+def aligned(words):
+    [pair] = pair_up(Letters(), None, [words])
+    return align(pair, Letters.symbols)
 
 
 def emission(*frames):
@@ -24,7 +31,7 @@ HEARD = emission(("a", 0.9), ("a", 0.7), ("_", 0.9), ("b", 0.6), ("_", 0.9), ("c
 
 
 def test_eq_2_to_4():
-    found = align(Letters(), HEARD, ["ab", "c"])
+    found = aligned(["ab", "c"])
     # "ab": the spans score 0.8 and 0.6, whatever their lengths, and the word lasts 4 frames. "c": 0.5, 1 frame.
     assert found.a_word == pytest.approx((0.7 * 4 + 0.5 * 1) / 5)
     assert found.a_ctc == 1
@@ -40,20 +47,22 @@ def test_eq_3(transcript, heard, expected):
 
 
 def test_a_letter_too_rare_to_learn_is_not_held_against_a_transcript():
-    found = align(Letters(), HEARD, ["aʘ", "c"])
+    found = aligned(["aʘ", "c"])
     assert found.a_ctc == 1
     assert found.a_word == pytest.approx((0.8 * 2 + 0.5) / 3)
 
 
 @pytest.mark.parametrize(
     ("words", "note"),
-    [(["abcabcab"], "too long"), (["aaaaa"], "too long"), (["-"], "no letter"), (["ʘ"], "no letter"), ([], "no letter")],
+    [
+        (["abcabcab"], "too long"),
+        (["aaaaa"], "too long"),
+        (["-"], "no letter"),
+        (["ʘ"], "no letter"),
+        ([], "no letter"),
+    ],
 )
 def test_what_cannot_be_aligned_scores_lowest_and_says_why(words, note):
-    found = align(Letters(), HEARD, words)
+    found = aligned(words)
     assert (found.a_word, found.a_ctc, found.a_raw) == (0, 0, 0)
     assert note in found.note
-
-
-def test_markers_are_not_aligned():
-    assert spoken_words("P̃ata, xxx [unclear] m̃ol...", PLAIN) == ["p̃ata", "m̃ol"]

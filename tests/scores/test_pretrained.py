@@ -24,11 +24,18 @@ def fresh_scorers():
 @pytest.fixture
 def random_paper_models(monkeypatch):
     bundle = torchaudio.pipelines.MMS_FA
-    small = {**bundle._params, "encoder_num_layers": 1, "encoder_embed_dim": 32, "encoder_ff_interm_features": 32}
+    small = {
+        **bundle._params,
+        "encoder_num_layers": 1,
+        "encoder_embed_dim": 32,
+        "encoder_ff_interm_features": 32,
+    }
     monkeypatch.setattr(torchaudio.pipelines, "MMS_FA", replace(bundle, _params=small))
     torch.manual_seed(0)
     mms = torchaudio.models.wav2vec2_model(**{**small, "aux_num_out": 31})  # torchaudio removes three outputs
-    monkeypatch.setattr(torchaudio.pipelines._wav2vec2.utils, "load_state_dict_from_url", lambda *_, **__: mms.state_dict())
+    monkeypatch.setattr(
+        torchaudio.pipelines._wav2vec2.utils, "load_state_dict_from_url", lambda *_, **__: mms.state_dict()
+    )
     squim = torchaudio.models.squim_objective_base()
     monkeypatch.setattr(type(torchaudio.pipelines.SQUIM_OBJECTIVE), "get_model", lambda _: squim)
 
@@ -43,12 +50,19 @@ def test_the_paper_preset_scores_each_clip_as_it_would_alone(random_paper_models
     dataset = noise(["P̃a-ŋa ’o 12", "mol", "a very long transcript", "42"], [0.5, 0.8, 0.1, 0.4])
     together, alone = add_scores(dataset, preset="paper"), add_scores(dataset.select([0]), preset="paper")
     assert (set(together["q_scorer"]), set(together["a_scorer"])) == ({"squim"}, {"mms"})
-    assert together["a_note"][:] == ["", "", "transcript too long for its clip", "no letter that the aligner knows"]
+    assert together["a_note"][:] == [
+        "",
+        "",
+        "transcript too long for its clip",
+        "no letter that the aligner knows",
+    ]
     assert 0 < together[0]["a_word"] == pytest.approx(alone[0]["a_word"])
     assert 0 < together[0]["q_raw"] == pytest.approx(alone[0]["q_raw"])
 
 
-@pytest.mark.parametrize(("bundle", "options"), [("SQUIM_OBJECTIVE", {"acoustic": "squim"}), ("MMS_FA", {"aligner": "mms"})])
+@pytest.mark.parametrize(
+    ("bundle", "options"), [("SQUIM_OBJECTIVE", {"acoustic": "squim"}), ("MMS_FA", {"aligner": "mms"})]
+)
 def test_a_scorer_that_cannot_load_is_an_error_that_names_the_alternative(monkeypatch, bundle, options):
     def offline(*_, **__):
         raise URLError("no route")

@@ -24,9 +24,19 @@ def movement(folder, device, make=with_lora, changes=None, **options):
     """How the adapter moves over several steps, and the losses logged on the way."""
     model, log = make(), SampleLossCallback()
     before = trainable(model)
-    settings = {"learning_rate": 0.02, "per_device_train_batch_size": 5, "num_train_epochs": 2, **(changes or {})}
+    settings = {
+        "learning_rate": 0.02,
+        "per_device_train_batch_size": 5,
+        "num_train_epochs": 2,
+        **(changes or {}),
+    }
     trainer = WeightedSeq2SeqTrainer(
-        model, arguments(folder, device, **settings), collate, examples(24, WEIGHTS), callbacks=[log], **options
+        model,
+        arguments(folder, device, **settings),
+        collate,
+        examples(24, WEIGHTS),
+        callbacks=[log],
+        **options,
     )
     trainer.train()
     assert trainer.fast == options.get("fast", False)

@@ -43,7 +43,12 @@ def test_a_stock_script_gets_quasr_weights(tmp_path, miniature_whisper, demo_spl
     def fit(dataset, **options):
         model = fresh_model()
         WeightedSeq2SeqTrainer(
-            model=model, args=args, train_dataset=dataset, data_collator=Collator(processor), fast=fast, **options
+            model=model,
+            args=args,
+            train_dataset=dataset,
+            data_collator=Collator(processor),
+            fast=fast,
+            **options,
         ).train()
         return trainable(model)
 
@@ -55,7 +60,11 @@ def test_a_stock_script_gets_quasr_weights(tmp_path, miniature_whisper, demo_spl
     unweighted = fit(train, callbacks=[log])
     train = add_weights(train, variant, log.learnability(), scores=scored["train"])
 
-    ranks = {name: rankdata(values) / 6 for name, values in scored["train"][:].items() if name[-4:] in ("_raw", "word", "_ctc")}
+    ranks = {
+        name: rankdata(values) / 6
+        for name, values in scored["train"][:].items()
+        if name[-4:] in ("_raw", "word", "_ctc")
+    }
     other = ranks["t_raw"] if variant == "TQ" else (ranks["a_word"] + ranks["a_ctc"]) / 2
     losses = log.losses.pivot(index="id", columns="epoch", values="loss").loc[train["id"][:]].to_numpy()
     utility = (ranks["q_raw"] + other) / 2 * np.exp(-losses).mean(axis=1)

@@ -15,7 +15,13 @@ from tests.corpora import build, write_clips
 from tests.launching import on_two_processes
 from tests.miniature import save_whisper
 
-QUICK = {"num_train_epochs": 2, "per_device_train_batch_size": 4, "lora_rank": 4, "use_cpu": True, "bf16": False}
+QUICK = {
+    "num_train_epochs": 2,
+    "per_device_train_batch_size": 4,
+    "lora_rank": 4,
+    "use_cpu": True,
+    "bf16": False,
+}
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +57,9 @@ def test_the_command_writes_a_whole_run_for_two_languages(corpora, miniature_whi
 
     weights, losses = pd.read_csv(folder / "weights.csv"), pd.read_csv(folder / "sample_losses.csv")
     assert list(weights.columns) == ["id", "reliability", "learnability", "utility", "weight"]
-    assert weights.groupby(weights["id"].str[:3])["weight"].agg(["mean", "size"]).values == pytest.approx(np.array([[1, 16], [1, 8]]))
+    assert weights.groupby(weights["id"].str[:3])["weight"].agg(["mean", "size"]).values == pytest.approx(
+        np.array([[1, 16], [1, 8]])
+    )
     assert len(losses) == 2 * 24
     assert losses.equals(pd.read_csv(folder / "baseline" / "sample_losses.csv"))
     learnability = np.exp(-losses["loss"]).groupby(losses["id"]).mean()
@@ -80,6 +88,14 @@ def test_a_baseline_is_reused_only_with_the_same_data_settings_and_seed(run, cap
     assert torch.equal(adapter(again.folder), adapter(first.folder))
     assert (run("seed", seed=1).folder / "baseline").is_dir()
     assert (run("data", ["llp"]).folder / "baseline").is_dir()
+
+
+def test_the_default_is_one_run_weighted_by_trust(demo_folder, demo_splits, miniature_whisper, tmp_path):
+    finished = train(demo_folder, output_dir=tmp_path / "run", model=miniature_whisper, max_steps=2, **QUICK)
+    weights, trust = pd.read_csv(finished.folder / "weights.csv"), np.array(demo_splits["train"]["trust"])
+    assert weights["weight"].to_numpy() == pytest.approx(trust / trust.mean(), abs=1e-6)
+    assert finished.metrics["variant"] == "auto"
+    assert not (finished.folder / "baseline").exists()
 
 
 def test_no_run_overwrites_another(run, corpora, miniature_whisper, tmp_path, monkeypatch):

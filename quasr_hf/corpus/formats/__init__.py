@@ -58,9 +58,7 @@ def format_of(path: Path, *, columns: Mapping[str, str] | None = None) -> str | 
     return None
 
 
-def read_document(
-    path: Path, *, encoding: str | None = None, columns: Mapping[str, str] | None = None
-) -> Document:
+def read_document(path: Path, *, encoding: str | None = None, columns: Mapping[str, str] | None = None) -> Document:
     """Every tier of one file, as typed.
 
     `encoding` is that of a file which is not UTF-8 and has no byte-order mark. `columns` maps

@@ -28,18 +28,14 @@ _SYNONYMS = {
     "language": ("language", "lang languagecode langid locale iso"),
     "split": ("split", "subset partition set"),
 }
-_UNIT = re.compile(
-    r"(?:in)?(?:ms|msecs?|millis|milliseconds|s|secs?|seconds|(?:hh)?mmss(?:ms|msec)?|ssmsec)?"
-)
+_UNIT = re.compile(r"(?:in)?(?:ms|msecs?|millis|milliseconds|s|secs?|seconds|(?:hh)?mmss(?:ms|msec)?|ssmsec)?")
 _TIME_ROLES = ("start", "end", "duration")
 
 
 def candidate_columns(header: Sequence[str], chosen: Mapping[str, str]) -> dict[str, list[int]]:
     """For each role that the header fills, its best columns. The user's choices come first."""
     if unknown := chosen.keys() - _SYNONYMS.keys():
-        raise QuasrError(
-            f'"{min(unknown)}" is not a role for a column. The roles are {", ".join(_SYNONYMS)}.'
-        )
+        raise QuasrError(f'"{min(unknown)}" is not a role for a column. The roles are {", ".join(_SYNONYMS)}.')
     keys = [_key(cell) for cell in header]
     found = {
         role: [i for i, cell in enumerate(header) if cell == name]
@@ -58,9 +54,7 @@ def candidate_columns(header: Sequence[str], chosen: Mapping[str, str]) -> dict[
 
 def is_header(found: Mapping[str, list[int]]) -> bool:
     """A table needs transcripts, and either clips or the times of stretches in one recording."""
-    return "text" in found and (
-        "audio" in found or "start" in found and ("end" in found or "duration" in found)
-    )
+    return "text" in found and ("audio" in found or "start" in found and ("end" in found or "duration" in found))
 
 
 def units_per_second(header: str) -> int:

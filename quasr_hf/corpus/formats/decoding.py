@@ -46,9 +46,7 @@ def read_text(path: Path, encoding: str | None, limit: int = MAX_FILE_BYTES) -> 
     elif encoding is None:
         declaration = _XML_DECLARATION.match(data)
         encoding = declaration[1].decode() if declaration else "utf-8"
-    advice = (
-        "Pass its encoding with --encoding (such as cp1252, mac_roman or utf-16-le), or save it as UTF-8."
-    )
+    advice = "Pass its encoding with --encoding (such as cp1252, mac_roman or utf-16-le), or save it as UTF-8."
     try:
         text = data.decode(encoding)
     except LookupError as error:

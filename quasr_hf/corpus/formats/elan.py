@@ -45,8 +45,7 @@ def read_elan(path: Path, encoding: str | None) -> Document:
     types = {kind.get("LINGUISTIC_TYPE_ID"): kind.attrib for kind in root.findall("LINGUISTIC_TYPE")}
     speakers = _speakers(elements)
     tiers = tuple(
-        _tier(element, places, types.get(element.get("LINGUISTIC_TYPE_REF"), {}), speakers)
-        for element in elements
+        _tier(element, places, types.get(element.get("LINGUISTIC_TYPE_REF"), {}), speakers) for element in elements
     )
     return Document("elan", tiers, tuple(_media(root, units_per_s, path)))
 
@@ -65,9 +64,7 @@ def _media(root: Element, units_per_s: float, path: Path) -> Iterator[MediaLink]
             yield MediaLink(link)
 
 
-def _aligned_places(
-    tier: Element, slots: dict[str, str], units_per_s: float
-) -> Iterator[tuple[Element, _Place]]:
+def _aligned_places(tier: Element, slots: dict[str, str], units_per_s: float) -> Iterator[tuple[Element, _Place]]:
     """Annotations that meet at a slot with no time share one span: a guessed cut would split a word."""
     annotations = [
         (annotation, annotation.get("TIME_SLOT_REF1", ""), annotation.get("TIME_SLOT_REF2", ""))
@@ -153,9 +150,7 @@ def _speakers(tiers: list[Element]) -> dict[str, str]:
     return speakers
 
 
-def _tier(
-    tier: Element, places: dict[Element, _Place], kind: Mapping[str, str], speakers: dict[str, str]
-) -> Tier:
+def _tier(tier: Element, places: dict[Element, _Place], kind: Mapping[str, str], speakers: dict[str, str]) -> Tier:
     name = tier.get("TIER_ID", "")
     groups = defaultdict(list)
     for annotation in tier.iterfind("ANNOTATION/*"):

@@ -69,9 +69,7 @@ def _uses_quoting(text: str, delimiter: str) -> bool:
 
 def json_records(text: str, file_name: str) -> Iterator[tuple[str, dict[str, str]]]:
     """The place and fields of each object, whether one to a line or in an array."""
-    decoder = json.JSONDecoder(
-        parse_float=lambda number: number.removesuffix(".0"), parse_constant=str, parse_int=str
-    )
+    decoder = json.JSONDecoder(parse_float=lambda number: number.removesuffix(".0"), parse_constant=str, parse_int=str)
     position, counted, line = 0, 0, 1
     while (gap := _JSON_SEPARATORS.match(text, position)) and gap.end() < len(text):
         line += text.count("\n", counted, gap.end())
@@ -83,13 +81,9 @@ def json_records(text: str, file_name: str) -> Iterator[tuple[str, dict[str, str
                 f"{file_name}, line {line}: this record is not JSON ({error}). Repair or remove it."
             ) from error
         except RecursionError as error:
-            raise UnsafeInput(
-                f"{file_name}, line {line}: the JSON nests too deeply, so it is refused."
-            ) from error
+            raise UnsafeInput(f"{file_name}, line {line}: the JSON nests too deeply, so it is refused.") from error
         if not isinstance(record, dict):
-            raise QuasrError(
-                f'{file_name}, line {line}: expected an object like {{"audio": ..., "text": ...}}.'
-            )
+            raise QuasrError(f'{file_name}, line {line}: expected an object like {{"audio": ..., "text": ...}}.')
         yield f"line {line}", {key: _json_cell(value) for key, value in record.items()}
 
 

@@ -71,9 +71,7 @@ def _tables(path: Path, encoding: str | None, columns: Mapping[str, str]) -> lis
         records = list(json_records(read_text(path, encoding), path.name))
         keys = list(dict.fromkeys(key for _, record in records for key in record))
         if len(keys) > MAX_COLUMNS:
-            raise UnsafeInput(
-                f"{path.name} has more than {MAX_COLUMNS} fields. Write one object for each clip."
-            )
+            raise UnsafeInput(f"{path.name} has more than {MAX_COLUMNS} fields. Write one object for each clip.")
         rows = [Row(place, [record.get(key, "") for key in keys]) for place, record in records]
         sheets = [[Row("line 1", keys), *rows]]
     else:
@@ -93,9 +91,7 @@ def _find_header_line(text: str, columns: Mapping[str, str]) -> tuple[int, str] 
     """The number of lines above the header, and the delimiter that it uses."""
     for index, line in enumerate(text.split("\n", _HEADER_WITHIN_ROWS)[:_HEADER_WITHIN_ROWS]):
         for delimiter in DELIMITERS:
-            if delimiter in line and is_header(
-                candidate_columns(line.split(delimiter, MAX_COLUMNS), columns)
-            ):
+            if delimiter in line and is_header(candidate_columns(line.split(delimiter, MAX_COLUMNS), columns)):
                 return index, delimiter
     return None
 
@@ -108,13 +104,9 @@ def _header_index(rows: list[Row], columns: Mapping[str, str]) -> int | None:
 def _no_header(rows: list[Row], columns: Mapping[str, str], file_name: str) -> QuasrError:
     if not any(row.cells for row in rows):
         return QuasrError(f"{file_name} is empty. A table needs a header with an audio and a text column.")
-    likeliest = max(
-        rows, key=lambda row: (len(candidate_columns(row.cells, columns)), sum(map(bool, row.cells)))
-    )
+    likeliest = max(rows, key=lambda row: (len(candidate_columns(row.cells, columns)), sum(map(bool, row.cells))))
     found = candidate_columns(likeliest.cells, columns)
-    missing = " and no ".join(
-        f'"{columns.get(role, role)}" column' for role in ("audio", "text") if role not in found
-    )
+    missing = " and no ".join(f'"{columns.get(role, role)}" column' for role in ("audio", "text") if role not in found)
     return QuasrError(
         f"{file_name}, {likeliest.place}: the header has no {missing}; "
         f"it holds {_listed(likeliest.cells)}. "

@@ -26,15 +26,11 @@ def table_spans(header: Row, rows: Sequence[Row], columns: dict[str, int], file_
         return [Span()] * len(rows)
     roles = [role for role in ("start", "end", "duration") if role in columns]
     if roles == ["start"]:
-        raise QuasrError(
-            f"{file_name}, {header.place}: there is a start column but no end or duration. Add one."
-        )
+        raise QuasrError(f"{file_name}, {header.place}: there is a start column but no end or duration. Add one.")
     written = (row.cells[columns[role]] for row in rows for role in roles)
     # A point or comma that cannot be a thousands separator shows which of them marks decimals.
     decimal_marks = {
-        mark[0]
-        for value in written
-        if not _GROUPED.fullmatch(value) and (mark := re.search(r"[.,](?=\d+$)", value))
+        mark[0] for value in written if not _GROUPED.fullmatch(value) and (mark := re.search(r"[.,](?=\d+$)", value))
     }
     times = {role: _column(header, rows, columns[role], decimal_marks, file_name) for role in roles}
     spans = [_span({role: times[role][index] for role in roles}) for index in range(len(rows))]
@@ -51,9 +47,7 @@ def table_spans(header: Row, rows: Sequence[Row], columns: dict[str, int], file_
     return spans
 
 
-def _column(
-    header: Row, rows: Sequence[Row], index: int, decimal_marks: set[str], file_name: str
-) -> list[float | str]:
+def _column(header: Row, rows: Sequence[Row], index: int, decimal_marks: set[str], file_name: str) -> list[float | str]:
     """Seconds, or the cell as written where it is no time."""
     column_units = units_per_second(header.cells[index])
     times: list[float | str] = []

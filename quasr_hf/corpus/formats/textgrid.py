@@ -10,9 +10,7 @@ from quasr_hf.corpus.formats.segments import read_span, with_unique_ids
 from quasr_hf.errors import QuasrError
 
 # Both forms are one sequence of strings and numbers. Labels, [indices] and !comments are ignored.
-_VALUE = re.compile(
-    r'"(?P<string>(?:[^"]++|"")*+)"|![^\n]*|(?<![^\s=])(?P<number>[+-]?\.?\d[^\s"!]*)|\[[ \d]*\]'
-)
+_VALUE = re.compile(r'"(?P<string>(?:[^"]++|"")*+)"|![^\n]*|(?<![^\s=])(?P<number>[+-]?\.?\d[^\s"!]*)|\[[ \d]*\]')
 _SAVE_AGAIN = 'Open it in Praat and use "Save as text file".'
 
 

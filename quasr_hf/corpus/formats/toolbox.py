@@ -57,9 +57,7 @@ def read_toolbox(path: Path, encoding: str | None) -> Document:
     fields = [_Field(marker, value.strip(), roles[marker]) for marker, value in pairs if marker[0] != "_"]
     if not fields:
         if not pairs:
-            raise QuasrError(
-                f"{path.name} has no Toolbox fields. Each begins a line with a marker like \\tx."
-            )
+            raise QuasrError(f"{path.name} has no Toolbox fields. Each begins a line with a marker like \\tx.")
         return Document("toolbox", ())
     reference = _reference_marker(fields)
     records = list(_records(fields, reference))

@@ -32,9 +32,7 @@ def parse_xml_text(text: str, file_name: str) -> Element:
                 continue
             depth += 1
             if depth > MAX_DEPTH:
-                raise UnsafeInput(
-                    f"{file_name} nests its elements more than {MAX_DEPTH} deep, so it is refused."
-                )
+                raise UnsafeInput(f"{file_name} nests its elements more than {MAX_DEPTH} deep, so it is refused.")
             if element.tag[0] == "{":
                 element.tag = element.tag.rpartition("}")[2]
     except DefusedXmlException as error:

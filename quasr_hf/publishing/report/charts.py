@@ -36,10 +36,7 @@ def curves(series: Mapping[str, pd.Series]) -> dict[str, Any]:
     joined = pd.concat(series.values())
     first, last, top = joined.index.min(), joined.index.max(), round_up(joined.max())
     points = {
-        name: [
-            (100 * (epoch - first) / max(1, last - first), 100 * (1 - loss / top))
-            for epoch, loss in losses.items()
-        ]
+        name: [(100 * (epoch - first) / max(1, last - first), 100 * (1 - loss / top)) for epoch, loss in losses.items()]
         for name, losses in series.items()
     }
     return {"points": points, "first": first, "last": last, "top": top}

@@ -10,9 +10,7 @@ from datasets import DatasetDict
 from quasr_hf.corpus.decisions import Decision, by_key, key_of, standing
 from quasr_hf.corpus.utterance import TRAIN
 from quasr_hf.dataset.record import BuildRecord
-
-WRONG_BELOW = 0.5
-OVERLAPPING_TALK = "overlapping talk"  # lowers trust, though the transcript may be right
+from quasr_hf.scores.verdicts import DOUBTED, OVERLAP
 
 _SCORES = ["trust", "a_raw", "q_raw", "t_raw"]
 _TEXTS = ["id", "language", "speaker", "source_file", "tier", "recording", "raw_text", "text"]
@@ -44,8 +42,8 @@ def clip_table(splits: DatasetDict, record: BuildRecord, decisions: Sequence[Dec
     clips[_SCORES] = clips[_SCORES].astype(float)
     clips[_TEXTS + _EXPLANATIONS] = clips[_TEXTS + _EXPLANATIONS].astype(object).fillna("")
     clips["irregularity"] = 1 - clips["t_raw"]
-    clips["doubted"] = clips["trust"] < WRONG_BELOW
-    clips["wrong"] = clips["doubted"] & (clips["trust_reason"] != OVERLAPPING_TALK)
+    clips["doubted"] = clips["trust"] < DOUBTED
+    clips["wrong"] = clips["doubted"] & (clips["trust_reason"] != OVERLAP)
     clips["offset_s"] = [record.offsets_s.get(key, 0.0) for key in clips.index]
     clips["source_text"] = [record.source_texts.get(key, text) for key, text in clips["raw_text"].items()]
 

@@ -30,9 +30,7 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 def write_elan_copies(folder: Path, record: BuildRecord, clips: pd.DataFrame, out: Path) -> None:
     """Fill the new folder `out`. Earlier copies may hold someone's work, so none is ever replaced."""
     if out.is_file() or any(out.glob("*")):
-        raise QuasrError(
-            f"{out} is not empty, and what is there may have been edited. Give --elan a new folder."
-        )
+        raise QuasrError(f"{out} is not empty, and what is there may have been edited. Give --elan a new folder.")
     clips = clips[clips["source_file"].str.lower().str.endswith(".eaf")]
     if clips.empty:
         raise QuasrError(f"{folder} was built from no ELAN file, so there is none to copy. Leave out --elan.")
@@ -41,16 +39,12 @@ def write_elan_copies(folder: Path, record: BuildRecord, clips: pd.DataFrame, ou
     paths, encoding = options.sources(written, folder), options.applied_to(written).encoding or None
     out = out.resolve()
     if any(out.is_relative_to(Path(path).resolve()) for path in paths.values()):
-        raise QuasrError(
-            f"{out} is inside the source, where a build would read the copies. Choose another --elan."
-        )
+        raise QuasrError(f"{out} is inside the source, where a build would read the copies. Choose another --elan.")
 
     out.parent.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         sources = {split: stack.enter_context(open_source(Path(path))) for split, path in paths.items()}
-        staging = (
-            Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=".", dir=out.parent))) / "copies"
-        )
+        staging = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=".", dir=out.parent))) / "copies"
         given_for = [
             split if split in sources and (sources[split].root / name).is_file() else ""
             for split, name in zip(clips["split"], clips["source_file"], strict=True)
@@ -80,9 +74,7 @@ def _add_review_tiers(root: Element, units_per_s: float, clips: pd.DataFrame) ->
     time_order = next(root.iter("TIME_ORDER"))
     for name, own in clips.sort_values("start").groupby("tier"):
         names = (f"review of {name}" + f" ({number})" * (number > 1) for number in count(1))
-        tier = Element(
-            "TIER", TIER_ID=next(n for n in names if n not in taken), LINGUISTIC_TYPE_REF=REVIEW_TIER_TYPE
-        )
+        tier = Element("TIER", TIER_ID=next(n for n in names if n not in taken), LINGUISTIC_TYPE_REF=REVIEW_TIER_TYPE)
         _insert_after_its_kind(root, tier)
         for clip in own.to_dict("records"):
             if not (note := _note(clip)):

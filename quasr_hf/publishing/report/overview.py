@@ -31,9 +31,7 @@ def summarise(clips: pd.DataFrame, folder: Path) -> dict[str, Any]:
         "languages": list(languages.groups),
         "has_scores": clips["t_raw"].notna().any(),
         "has_trust": clips["trust"].notna().any(),
-        "without_trust": [
-            code for code, own in languages if own["trust"].isna().any() and own["a_raw"].notna().any()
-        ],
+        "without_trust": [code for code, own in languages if own["trust"].isna().any() and own["a_raw"].notna().any()],
         "without_alignment": [code for code, own in languages if own["a_raw"].isna().all()],
         "wrong": int(clips["wrong"].sum()),
         "overlapped": int((clips["doubted"] & ~clips["wrong"]).sum()),
@@ -43,8 +41,7 @@ def summarise(clips: pd.DataFrame, folder: Path) -> dict[str, Any]:
         "suspect_recordings": suspect.head(_RECORDINGS_NAMED).to_dict("index"),
         "skipped": _skipped_by_reason(folder),
         "histograms": {
-            code: {name: histogram(own[name], 1, own["wrong"]) for name in MEASURES}
-            for code, own in languages
+            code: {name: histogram(own[name], 1, own["wrong"]) for name in MEASURES} for code, own in languages
         },
     }
 

@@ -47,9 +47,7 @@ def write_report(
     folder, out = Path(folder), Path(out)
     _require_replaceable(out)
     if not (record := read_record(folder)):
-        raise QuasrError(
-            f"{folder} holds no built dataset. Build it with: quasr build {folder} --source PATH"
-        )
+        raise QuasrError(f"{folder} holds no built dataset. Build it with: quasr build {folder} --source PATH")
     dataset = open_dataset(folder)
     if dataset.access["needs_rebuild"]:
         raise QuasrError(
@@ -66,9 +64,7 @@ def write_report(
 
 def _require_replaceable(out: Path) -> None:
     if out.is_dir() or out.suffix.lower() not in (".html", ".htm"):
-        raise QuasrError(
-            f"{out} is no name for a page. Give one such as --out {out.with_suffix('') / 'report.html'}"
-        )
+        raise QuasrError(f"{out} is no name for a page. Give one such as --out {out.with_suffix('') / 'report.html'}")
     if out.exists():
         with out.open("rb") as file:
             head = file.read(1000)

@@ -29,9 +29,7 @@ def describe_run(folder: Path, dataset: OpenedDataset, clips: pd.DataFrame) -> d
             f"{folder} was trained on {names}, and on no clip of {dataset.name}. Give a run on this dataset."
         )
     losses = _read(folder / LOSSES_FILE, {"epoch": int, "loss": float}, clips)
-    predictions = _read(
-        folder / PREDICTIONS_FILE, dict.fromkeys(("split", "reference", "hypothesis"), str), clips
-    )
+    predictions = _read(folder / PREDICTIONS_FILE, dict.fromkeys(("split", "reference", "hypothesis"), str), clips)
     test = _with_errors(predictions[predictions["split"] == TEST])
     weight = weights["weight"]
     speakers = pd.concat(
@@ -62,9 +60,7 @@ def describe_run(folder: Path, dataset: OpenedDataset, clips: pd.DataFrame) -> d
 def _read(path: Path, columns: dict[str, type], clips: pd.DataFrame) -> pd.DataFrame:
     """The rows about these clips, by utterance key, with `speaker` and `wrong` added."""
     try:
-        table = pd.read_csv(
-            path, usecols=["id", *columns], dtype={"id": str, **columns}, keep_default_na=False
-        )
+        table = pd.read_csv(path, usecols=["id", *columns], dtype={"id": str, **columns}, keep_default_na=False)
     except (OSError, ValueError) as error:
         raise QuasrError(f"{path} cannot be read ({error}). Restore it, or leave out --run.") from error
     table.index = pd.Index(map(key_of, table["id"]), dtype=clips.index.dtype)
@@ -74,8 +70,7 @@ def _read(path: Path, columns: dict[str, type], clips: pd.DataFrame) -> pd.DataF
 def _with_errors(predictions: pd.DataFrame) -> pd.DataFrame:
     # Text that a spreadsheet would take for a formula was written with an apostrophe before it.
     references, hypotheses = (
-        predictions[column].str.replace(r"^'([-=+@])", r"\1", regex=True)
-        for column in ("reference", "hypothesis")
+        predictions[column].str.replace(r"^'([-=+@])", r"\1", regex=True) for column in ("reference", "hypothesis")
     )
     counts = [
         (

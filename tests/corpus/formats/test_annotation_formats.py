@@ -159,17 +159,13 @@ def test_toolbox_xml_joins_a_records_words(read, lines):
 
 
 def test_subrip_loses_styling_and_cue_numbers_but_not_notes(read, lines):
-    content = (
-        "1\n00:00:01,000 --> 00:00:02,500\n{\\an8}<i>mati</i>\n<laugh>\n\n2\n1:00:00,0 --> 1:00:01,0\n1999\n"
-    )
+    content = "1\n00:00:01,000 --> 00:00:02,500\n{\\an8}<i>mati</i>\n<laugh>\n\n2\n1:00:00,0 --> 1:00:01,0\n1999\n"
     assert lines(read("a.srt", content).tiers[0]) == [(1, 2.5, "mati <laugh>"), (3600, 3601, "1999")]
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_webvtt_voices_become_speakers(read, newline):
-    content = (
-        "WEBVTT\n\nfirst\n00:01.000 --> 00:02.000 line:0\n<v.loud A>ma &amp; ti</v>\n<v B>lo\n\nNOTE unsure\n"
-    )
+    content = "WEBVTT\n\nfirst\n00:01.000 --> 00:02.000 line:0\n<v.loud A>ma &amp; ti</v>\n<v B>lo\n\nNOTE unsure\n"
     segments = read("a.vtt", content.replace("\n", newline)).tiers[0].segments
     assert [(s.start, s.end, s.speaker, s.text) for s in segments] == [
         (1, 2, "A", "ma & ti"),

@@ -8,9 +8,7 @@ def eaf(*tiers, header="<HEADER/>"):
     """Slot tN lies at N seconds, and slots u1 and u2 have no time."""
     slots = "".join(f'<TIME_SLOT TIME_SLOT_ID="t{n}" TIME_VALUE="{n * 1000}"/>' for n in range(9))
     slots += '<TIME_SLOT TIME_SLOT_ID="u1"/><TIME_SLOT TIME_SLOT_ID="u2"/>'
-    return (
-        f"<ANNOTATION_DOCUMENT>{header}<TIME_ORDER>{slots}</TIME_ORDER>{''.join(tiers)}</ANNOTATION_DOCUMENT>"
-    )
+    return f"<ANNOTATION_DOCUMENT>{header}<TIME_ORDER>{slots}</TIME_ORDER>{''.join(tiers)}</ANNOTATION_DOCUMENT>"
 
 
 def tier(name, *annotations, parent="", participant=""):
@@ -28,9 +26,7 @@ def aligned(id, first, last, text=""):
 
 
 def under(id, parent, text, previous=""):
-    return annotation(
-        "REF_ANNOTATION", id, text, f'ANNOTATION_REF="{parent}" PREVIOUS_ANNOTATION="{previous}"'
-    )
+    return annotation("REF_ANNOTATION", id, text, f'ANNOTATION_REF="{parent}" PREVIOUS_ANNOTATION="{previous}"')
 
 
 def test_dependent_tiers_take_times_and_speaker_at_any_depth_and_in_any_order(read, lines):

@@ -43,9 +43,7 @@ def test_workbook_with_a_cover_sheet_a_title_and_time_cells(tmp_path):
     sheet = workbook.create_sheet()
     for row in (["Tapes"], [], ["Audio", "Start", "End", "Text"]):
         sheet.append(row)
-    sheet.append(
-        ["a.wav", datetime.time(0, 0, 0, 500000), datetime.timedelta(seconds=62.25), "ŋa ti", "note"]
-    )
+    sheet.append(["a.wav", datetime.time(0, 0, 0, 500000), datetime.timedelta(seconds=62.25), "ŋa ti", "note"])
     workbook.save(tmp_path / "a.xlsx")
     assert format_of(tmp_path / "a.xlsx") == "table"
     assert rows(read_document(tmp_path / "a.xlsx")) == TIMED_ROWS
@@ -86,9 +84,7 @@ def test_speaker_language_and_split_are_read(read):
 
 def test_ids_survive_new_rows_another_order_and_corrections(read):
     before = read("a.csv", "audio,start,end,text\na.wav,1,2,ma\na.wav,3,4,lo").tiers[0].segments
-    after = (
-        read("a.csv", "audio,start,end,text\nb.wav,1,2,su\na.wav,3,4,lō\na.wav,1.0,2,ma").tiers[0].segments
-    )
+    after = read("a.csv", "audio,start,end,text\nb.wav,1,2,su\na.wav,3,4,lō\na.wav,1.0,2,ma").tiers[0].segments
     assert [after[2].id, after[1].id] == [segment.id for segment in before]
     assert len({segment.id for segment in after}) == 3
 
@@ -100,9 +96,7 @@ def test_the_user_can_name_the_columns(write):
     assert rows(read_document(path, columns=columns)) == [("a.wav", None, None, "ma")]
 
 
-@pytest.mark.parametrize(
-    "row", ["a.wav,soon,4,lo", "a.wav,3,,lo", "a.wav,,,lo", ",3,4,lo", "a.wav,3,4,#NAME?"]
-)
+@pytest.mark.parametrize("row", ["a.wav,soon,4,lo", "a.wav,3,,lo", "a.wav,,,lo", ",3,4,lo", "a.wav,3,4,#NAME?"])
 def test_a_bad_row_is_marked_and_the_rest_is_kept(read, row):
     good, bad = read("a.csv", f"audio,start,end,text\na.wav,1,2,ma\n{row}").tiers[0].segments
     assert not good.problem

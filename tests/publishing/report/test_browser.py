@@ -69,9 +69,7 @@ def test_text_is_shown_as_typed(rows, open_report):
     assert transcripts(page) == [row["text"] for row in rows[1:4] + rows[4:] + rows[:1]]
     assert page.locator("#clips mark").all_text_contents() == ["m̃ol", "src=x", "بالعالم"]
     assert not page.locator("img, b").count()
-    directions = page.locator("#clips p.transcript").evaluate_all(
-        "all => all.map(p => p.matches(':dir(rtl)'))"
-    )
+    directions = page.locator("#clips p.transcript").evaluate_all("all => all.map(p => p.matches(':dir(rtl)'))")
     assert directions == [False, False, True, False, False, False]
     expect(page.locator(".place").first).to_contain_text("story.eaftx@A00:01.000 – 00:01.800")
     page.set_viewport_size({"width": 360, "height": 700})

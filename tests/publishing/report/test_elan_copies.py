@@ -11,9 +11,7 @@ from tests.reviewing import build_scored, decision, save
 @pytest.fixture(autouse=True)
 def as_elan_saves_it(source):
     path = source / "story.eaf"
-    namespace = (
-        'xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance" xsi:noNamespaceSchemaLocation="eaf.xsd"'
-    )
+    namespace = 'xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance" xsi:noNamespaceSchemaLocation="eaf.xsd"'
     text = path.read_text(encoding="utf-8").replace('"t', '"ts').replace('"tsx', '"tx').replace('"tse', '"te')
     text = text.replace("<ANNOTATION_DOCUMENT", f'<ANNOTATION_DOCUMENT VERSION="2.8" {namespace}')
     write_text(path, text.replace('"tsrue"', '"true"'))

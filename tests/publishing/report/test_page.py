@@ -60,9 +60,7 @@ def test_the_least_trusted_get_their_own_sound_within_the_limit(tmp_path, monkey
     for number in range(8):
         write_sound(tmp_path / "in" / f"{number}.wav", samples=tones([(0, 10, 300 + 100 * number)], 10))
     table = write_table(tmp_path / "in" / "t.csv", [{"path": f"{n}.wav", "text": "ku"} for n in range(8)])
-    rows = build_scored(
-        tmp_path / "out", table, t_raw=lambda _: 1.0, trust=lambda r: 1 - int(r["recording"]) / 8
-    )
+    rows = build_scored(tmp_path / "out", table, t_raw=lambda _: 1.0, trust=lambda r: 1 - int(r["recording"]) / 8)
     monkeypatch.setattr(page, "MAX_PAGE_BYTES", 200_000)
     monkeypatch.setattr(page, "_MAX_LIST_BYTES", 500)
     _, data, sounds = report(tmp_path / "out")
@@ -80,17 +78,12 @@ def write_run(folder, rows):
     datasets = [{"name": name, "content_hash": "0", "folder": str(folder)} for name in ("corpus", "other")]
     run = {"format_version": 1, "variant": "AQ", "settings": {"model": str(folder)}, "datasets": datasets}
     write_text(folder / "run.json", json.dumps(run))
-    write_table(
-        folder / "weights.csv", [{"id": ids[n], "weight": w} for n, w in {0: 3, 1: 0, 2: 0, 6: 1}.items()]
-    )
+    write_table(folder / "weights.csv", [{"id": ids[n], "weight": w} for n, w in {0: 3, 1: 0, 2: 0, 6: 1}.items()])
     write_table(folder / "sample_losses.csv", [{"id": ids[0], "epoch": e, "loss": 2 / e} for e in (1, 2)])
     said_and_heard = {3: ("'-a b", "'-a b"), 4: ("nan", ""), 5: ("ab cd", "ab ce"), 6: ("x", "y")}
     write_table(
         folder / "predictions.csv",
-        [
-            {"id": ids[n], "split": "test", "reference": r, "hypothesis": h}
-            for n, (r, h) in said_and_heard.items()
-        ],
+        [{"id": ids[n], "split": "test", "reference": r, "hypothesis": h} for n, (r, h) in said_and_heard.items()],
     )
     return folder
 
