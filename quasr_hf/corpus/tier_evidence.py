@@ -69,6 +69,12 @@ class Evidence:
         stated = self.name.names_contact_language or CONTACT_LANGUAGE.fullmatch(self.tier.language)
         return bool(stated) or self.reads_as_contact_language
 
+    @cached_property
+    def reads_as_vernacular(self) -> bool:
+        """Running text in no translation language, whatever the tier is called."""
+        other_kinds = (content.are_identifiers, content.are_glosses, content.are_labels, content.are_single_words)
+        return not self.in_contact_language and not any(is_kind(self.sample) for is_kind in other_kinds)
+
     @property
     def root(self) -> str:
         return self.ancestors[-1] if self.ancestors else self.tier.name

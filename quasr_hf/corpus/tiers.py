@@ -10,7 +10,7 @@ from unicodedata import normalize
 from quasr_hf.corpus.document import Document, Tier
 from quasr_hf.corpus.tier_content import are_labels, are_single_words, share_words
 from quasr_hf.corpus.tier_evidence import Claim, Evidence, claim_of, gather
-from quasr_hf.corpus.tier_names import Label, read_name
+from quasr_hf.corpus.tier_names import Label, could_name_a_person, read_name
 from quasr_hf.corpus.tier_relations import (
     are_different_speakers,
     are_labelled_as_speakers,
@@ -20,6 +20,7 @@ from quasr_hf.corpus.tier_relations import (
 from quasr_hf.errors import QuasrError
 
 _SAMPLE_CHARACTERS = 60
+_LONGEST_ABBREVIATION = 3
 
 
 class TierChoiceError(QuasrError):
@@ -86,8 +87,12 @@ def _transcriptions(document: Document, tiers: list[Evidence]) -> list[Tier]:
     for tier, other in combinations(chosen, 2):
         if cover_the_same_speech(tier, other) or not are_different_speakers(tier, other):
             raise _either(tier, other)
-    if all(claims[tier] <= Claim.UNNAMED for tier in chosen) and _are_leftovers(chosen, tiers, document):
-        raise _Unclear("no tier looks like a transcription")
+    if all(claims[tier] <= Claim.UNNAMED for tier in chosen):
+        if _are_leftovers(chosen, tiers, document):
+            raise _Unclear("no tier looks like a transcription")
+        for tier in tiers:
+            if tier not in chosen and tier.reads_as_vernacular:
+                _check_passed_over(tier, chosen)
     return [tier.tier for tier in chosen]
 
 
@@ -130,6 +135,17 @@ def _check_winner(winner: Evidence, loser: Evidence, claims: dict[Evidence, Clai
     looks_like_headings = size > 5 or are_labels(winner.sample) and not are_labels(loser.sample) and size > 1
     if looks_translated or looks_like_headings and len(loser.lines) >= len(winner.lines):
         raise _either(winner, loser)
+
+
+def _check_passed_over(tier: Evidence, chosen: list[Evidence]) -> None:
+    """A name can mislead: `Source` may be what `Target` translates, and `MB` a speaker and not morphemes."""
+    rivals = [other for other in chosen if cover_the_same_speech(tier, other)]
+    for rival in rivals:
+        if rival.reads_as_contact_language and 2 * len(tier.lines) > len(rival.lines):
+            raise _either(tier, rival)
+    is_short = len(tier.tier.name) <= _LONGEST_ABBREVIATION
+    if not rivals and is_short and all(could_name_a_person(one.tier.name) for one in (tier, *chosen)):
+        raise _Unclear(f'"{tier.tier.name}" may or may not be another speaker')
 
 
 def _best_of_each_speaker(claims: dict[Evidence, Claim]) -> list[Evidence]:

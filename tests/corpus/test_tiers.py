@@ -87,6 +87,8 @@ TWO_SPEAKERS = {
     "one named after its speaker": [tier("tx@A", SPEECH, "A"), tier("B", OTHER_SPEECH, "B", 5)],
 }
 UNCLEAR = {
+    "a source and its target": [tier("Source", SPEECH), tier("Target", ENGLISH)],
+    "initials like an abbreviation": [tier("JK", SPEECH), tier("MB", OTHER_SPEECH, start=5)],
     "only a translation": [REF, tier("Free translation", ENGLISH, parent="ref")],
     "only identifiers": [tier("text", IDS)],
     "only an unnamed translation": [REF, tier("x", ENGLISH, parent="ref")],
