@@ -53,6 +53,10 @@ class Media:
         return _index(((path.parent, name), path) for name, paths in self.by_name.items() for path in paths)
 
     @cached_property
+    def _formats(self) -> dict[tuple[Path | None, str], list[Path]]:
+        return _index((recording_of(path), path) for paths in self.by_name.values() for path in paths)
+
+    @cached_property
     def _namesakes(self) -> dict[str, list[Path]]:
         return _index((own_name(path), path) for path in self._source.files if not is_medium(path))
 
@@ -74,8 +78,9 @@ class Media:
 
         found = [(audio, link) for link in own if (audio := self._linked(transcript, link))]
         if found:
-            # Sound goes before video, and each takes the offset of a link to its own kind.
-            audio, link = min(found, key=lambda f: (_is_video(f[0]), _is_video(f[0]) != _is_video(_as_path(f[1].link))))
+            audio = min((audio for audio, _ in found), key=_is_video)
+            # Several links can lead to one file, each with its own offset.
+            link = max((link for other, link in found if other == audio), key=lambda link: _fit(link, audio))
             name = own_name(transcript)
             is_odd = by_name and name != base_name(audio) and (transcript.parent, name) in self._by_place
             return Pairing(audio, BY_LINK + " (though another recording bears its name)" * is_odd, link.offset_s)
@@ -127,16 +132,16 @@ class Media:
         if exact and _is_video(exact) and link.offset_s:
             return exact  # a sound file of the same name may start elsewhere
         if exact and (not path.is_absolute() or exact.is_relative_to(self._source.root)):
-            twins = self._by_place.get((exact.parent, base_name(exact)), [])
-            if item_in_name(exact.name):  # an archive's names are unique, whatever folder holds each format
-                twins = self.by_name.get(base_name(exact), [])
-            return min([exact, *twins], key=_format_rank)
+            return self._best_format(exact)
         return self._nearest(transcript, base_name(PurePosixPath(unquote(path.name)))) or exact
+
+    def _best_format(self, audio: Path) -> Path:
+        return min([audio, *self._formats.get(recording_of(audio), [])], key=_format_rank)
 
     def _nearest(self, transcript: Path, name: str) -> Path | None:
         """The closest recording of this name in the tree, unless another transcript is closer to it."""
         if beside := self._by_place.get((transcript.parent, name)):
-            return min(beside, key=_format_rank)
+            return self._best_format(min(beside, key=_format_rank))
         candidates = self.by_name.get(name, [])
         rivals = self._rivals(transcript, name)
         closest = max((_closeness(transcript, audio) for audio in candidates), default=(0, False, 0))
@@ -147,7 +152,7 @@ class Media:
         ]
         best = min(map(_format_rank, candidates), default=None)
         candidates = [audio for audio in candidates if _format_rank(audio) == best]
-        return candidates[0] if len(candidates) == 1 else None
+        return self._best_format(candidates[0]) if len(candidates) == 1 else None
 
     def _rivals(self, transcript: Path, name: str) -> list[Path]:
         """Other transcripts of the same kind that bear a recording's name."""
@@ -194,6 +199,20 @@ def _is_video(path: PurePosixPath | Path) -> bool:
 
 def _format_rank(audio: Path) -> int:
     return MEDIA_SUFFIXES.index(audio.suffix.lower())
+
+
+def recording_of(audio: Path) -> tuple[Path | None, str]:
+    """The same for each format of a recording: side by side, in wav/ and mp3/, or under an archive's unique name."""
+    is_sorted_by_format = folded(audio.parent.name) == folded(audio.suffix[1:])
+    folder = audio.parent.parent if is_sorted_by_format else audio.parent
+    return None if item_in_name(audio.name) else folder, base_name(audio)
+
+
+def _fit(link: MediaLink, audio: Path) -> tuple[bool, int]:
+    """How nearly a link names a file: by being of its kind, then by the last parts of their paths."""
+    path = _as_path(unquote(link.link))
+    endings = [[folded(part) for part in reversed(each.parts)] for each in (path, audio)]
+    return _is_video(path) == _is_video(audio), len(os.path.commonprefix(endings))
 
 
 def _closeness(transcript: Path, audio: Path) -> tuple[int, bool, int]:

@@ -36,6 +36,9 @@ def pair(root, transcript, links, others):
             "w/DEPOT_DANCE_44k.mp3",
         ),
         ("NT1-001-A.trs", ["m/NT1-001-A.mp3"], ["m/NT1-001-A.mp3", "w/NT1-001-A.wav"], "w/NT1-001-A.wav"),
+        ("MP3/a.srt", [], ["MP3/a.mp3", "wav/a.wav"], "wav/a.wav"),
+        ("t/a.trs", ["../mp3/a.mp3"], ["mp3/a.mp3", "wav/a.wav"], "wav/a.wav"),
+        ("anna/a.srt", [], ["anna/a.mp3", "tom/a.wav"], "anna/a.mp3"),
         ("story_checked.eaf", [], ["story.wav"], "story.wav"),
         ("txt/b/1.txt", [], ["wav/a/1.wav", "wav/b/1.wav", "txt/a/1.txt"], "wav/b/1.wav"),
         ("NT1-001-transcript.eaf", [], ["NT1-001-A.wav", "NT1-001-A.mp3", "NT1-002-A.wav"], "NT1-001-A.wav"),
@@ -66,6 +69,19 @@ def test_pairing(tmp_path, transcript, links, others, expected):
 @pytest.mark.parametrize("folder", ["", "file:///Volumes/gone/"])
 def test_the_offset_is_that_of_the_medium_in_use(tmp_path, others, expected, folder):
     assert pair(tmp_path, "a.eaf", [(f"{folder}r.mp4", 2.2), (f"{folder}r.wav", 14.6)], others) == expected
+
+
+@pytest.mark.parametrize(
+    "first, second, others, expected",
+    [
+        ("r.mp3", "r.wav", ["r.mp3", "r.wav"], "r.wav"),
+        ("r.wav", "r.mp3", ["r.mp3"], "r.mp3"),
+        ("r.mov", "r.mp4", ["r.mp4"], "r.mp4"),
+        ("./camera/r.wav", "file:///D:/Zoom%20H4/r.wav", ["zoom h4/r.wav"], "zoom h4/r.wav"),
+    ],
+)
+def test_of_links_with_one_base_name_the_files_own_gives_the_offset(tmp_path, first, second, others, expected):
+    assert pair(tmp_path, "a.eaf", [(first, 2), (second, 5)], others) == (expected, 5)
 
 
 def test_a_missing_clip_is_not_replaced_by_another_speakers(tmp_path):
