@@ -77,6 +77,10 @@ def inherit_keys(clips: Sequence[Clip], earlier: Mapping[str, Placement]) -> lis
         if index not in keys and key not in taken:
             keys[index] = key
             taken.add(key)
+    moved = _moved_recordings(clips, {key: earlier[key] for key in earlier.keys() - taken})
+    for index, clip in enumerate(clips if moved else ()):
+        if index not in keys and (found := moved.pop((clip.start, clip.end, short_hash(clip.utterance.text)), "")):
+            keys[index] = found
     for index, key in enumerate(own):
         if index not in keys:
             while key in earlier:  # another clip has inherited it
@@ -86,6 +90,16 @@ def inherit_keys(clips: Sequence[Clip], earlier: Mapping[str, Placement]) -> lis
         clip if keys[i] == own[i] else clip._replace(utterance=replace(clip.utterance, key=keys[i]))
         for i, clip in enumerate(clips)
     ]
+
+
+def _moved_recordings(clips: Sequence[Clip], earlier: Mapping[str, Placement]) -> dict[tuple[float, float, str], str]:
+    """The keys whose recording has left its place in the source, by the times and text that single each out."""
+    present = {clip.utterance.audio_key for clip in clips}
+    keys = defaultdict(list)
+    for key, placement in earlier.items():
+        if placement.audio_key not in present:
+            keys[placement.start, placement.end, placement.text].append(key)
+    return {content: found[0] for content, found in keys.items() if len(found) == 1}
 
 
 def find_leaks(clips: Sequence[Clip]) -> set[int]:
@@ -127,10 +141,20 @@ def assign_splits(clips: Sequence[Clip], unit: str, seed: int, earlier: Mapping[
                 f'and "{language}" has {len(sizes)}. Use --split-by utterance.'
             )
         _fill_quotas(sizes, carved, placed)
+        filled = {placed[group] for group in sizes}
+        if empty := [split for split in carved if split not in filled]:
+            log.warning(
+                "There is no %s split (%s): too few utterances can be set apart, as those that overlap stay together.",
+                " or ".join(empty),
+                language,
+            )
 
     for number, group in enumerate(groups):
         for index in group:
             splits[free[index]] = placed[number]
+    held_out = (clip.utterance.key for clip, split in zip(clips, splits, strict=True) if split != TRAIN)
+    if seen := sum(key in earlier and earlier[key].split == TRAIN for key in held_out):
+        log.warning("Moved from train to validation or test: %s. Earlier runs may have trained on them.", f"{seen:,}")
     return splits
 
 

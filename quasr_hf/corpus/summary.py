@@ -3,17 +3,23 @@
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import PurePosixPath
 
 from quasr_hf.corpus.catalogue import is_catalogue
 from quasr_hf.corpus.cleaning import Cleaner, bracket_kind
-from quasr_hf.corpus.pairing import BY_LINK, BY_NAME, BY_PATH, Pairing, base_name
+from quasr_hf.corpus.pairing import BY_LINK, BY_NAME, BY_PATH, Pairing, recording_of
 from quasr_hf.corpus.reading import Corpus, FileReport
 from quasr_hf.corpus.source import Source, is_medium
-from quasr_hf.corpus.transcripts import SIDECAR
+from quasr_hf.corpus.transcripts import SIDECAR, SKIPPED_FILE
 from quasr_hf.corpus.utterance import Reason, Skip, count_reasons
 
 _LISTED = 20
 _WORTH_NAMING = (Reason.UNREADABLE_FILE, Reason.NO_TIER, Reason.AMBIGUOUS_LANGUAGE, Reason.MISSING_AUDIO)
+_ADVICE_ON_UNREAD = {
+    ".zip": "a zip inside a source is not opened. Unzip it there, unless you have",
+    **dict.fromkeys((".xls", ".ods"), "if it holds transcripts, save it as xlsx"),
+    **dict.fromkeys((".csv", ".tsv", ".xlsx"), 'if it holds transcripts, name its "columns" in corpus.yaml'),
+}
 
 
 def describe(corpus: Corpus, source: Source, cleaner: Cleaner) -> str:
@@ -26,8 +32,8 @@ def describe(corpus: Corpus, source: Source, cleaner: Cleaner) -> str:
             if item.id
         ],
         "Left out": notable_skips(corpus.skips, (*_WORTH_NAMING, Reason.OTHER_LANGUAGE, Reason.OTHER_FORMAT)),
-        "Recordings with no transcript": _unused_media(corpus, source),
-        "Other files, not read": _unread_files(corpus, source),
+        "Recordings with no transcript": shortened(_unused_media(corpus, source)),
+        "Other files, not read": shortened(_unread_files(corpus, source)),
         'Brackets that stay in the text (see "brackets" in corpus.yaml)': list(_brackets(texts, cleaner)),
         'Characters (see "characters" in corpus.yaml)': list(_characters(cleaner.clean(t)[0] for t in texts)),
     }
@@ -56,6 +62,17 @@ def notable_pairings(reports: Iterable[FileReport]) -> list[str]:
         if guessed and guessed[0].audio:
             others = f" (and {len(guessed) - 1:,} more)" * (len(guessed) > 1)
             lines.append(f"{report.name} is paired with {guessed[0].audio.name}{others} {guessed[0].how}.")
+    return lines
+
+
+def notable_leftovers(corpus: Corpus, source: Source) -> list[str]:
+    """What may be part of the corpus although no annotation of it was read, so that skipped.csv lacks it."""
+    lines = []
+    if unused := _unused_media(corpus, source):
+        lines.append(f"Recordings with no transcript in use: {len(unused):,}, such as {unused[0]}.")
+    for path in map(PurePosixPath, _unread_files(corpus, source)):
+        if (advice := _ADVICE_ON_UNREAD.get(path.suffix.lower())) and path.name != SKIPPED_FILE:
+            lines.append(f"{path} is not read: {advice}.")
     return lines
 
 
@@ -91,15 +108,15 @@ def _pairings(pairings: Sequence[Pairing], source: Source) -> Iterator[str]:
 
 
 def _unused_media(corpus: Corpus, source: Source) -> list[str]:
-    used = {(p.audio.parent, base_name(p.audio)) for r in corpus.reports for p in r.pairings if p.audio}
+    used = {recording_of(p.audio) for r in corpus.reports for p in r.pairings if p.audio}
     files = [] if source.only else filter(is_medium, source.files)
-    return shortened([source.name_of(path) for path in files if (path.parent, base_name(path)) not in used])
+    return [source.name_of(path) for path in files if recording_of(path) not in used]
 
 
 def _unread_files(corpus: Corpus, source: Source) -> list[str]:
     read = {report.name for report in corpus.reports} | {skip.file for skip in corpus.skips}
     files = [] if source.only else (p for p in source.files if not is_medium(p) and not is_catalogue(p))
-    return shortened([name for name in map(source.name_of, files) if name not in read])
+    return [name for name in map(source.name_of, files) if name not in read]
 
 
 def _brackets(texts: Iterable[str], cleaner: Cleaner) -> Iterator[str]:

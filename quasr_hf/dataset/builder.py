@@ -2,6 +2,7 @@
 
 import io
 import logging
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -31,7 +32,7 @@ from quasr_hf.corpus.splits import (
     placement_of,
     utterance_id,
 )
-from quasr_hf.corpus.summary import notable_pairings, notable_skips, shortened
+from quasr_hf.corpus.summary import notable_leftovers, notable_pairings, notable_skips, shortened
 from quasr_hf.corpus.utterance import (
     SPLITS,
     TRAIN,
@@ -96,6 +97,8 @@ class CorpusBuilder(datasets.ArrowBasedBuilder):
             require_usable(self.corpus, self._settings)
             for line in shortened(notable_pairings(self.corpus.reports)):
                 log.info("%s", line)
+            for line in shortened([line for source in sources for line in notable_leftovers(self.corpus, source)]):
+                log.warning("%s", line)
             utterances = self._fitting_decoder(self._salted(self.corpus.utterances))
             cuts = cut_utterances(utterances, sources, self._scratch)
             with self._spool.open("wb") as spool:
@@ -111,6 +114,14 @@ class CorpusBuilder(datasets.ArrowBasedBuilder):
         self.corpus.utterances = [clip.utterance for clip in clips]
         for line in shortened(notable_skips(self.corpus.skips)):
             log.warning("%s", line)
+        languages = Counter(utterance.language for utterance in self.corpus.utterances)
+        if UNDETERMINED in languages and len(languages) > 1:
+            log.warning(
+                "No language is stated for %s utterances, so they are split, scored and trained as one of their "
+                'own (%s). Give --language, or "languages" in corpus.yaml.',
+                f"{languages[UNDETERMINED]:,}",
+                UNDETERMINED,
+            )
 
         splits = assign_splits(clips, self._settings.split_by, self._settings.seed, self.placements)
         if TRAIN not in splits:

@@ -212,6 +212,25 @@ def test_tables_named_for_splits_give_them(source, out):
     assert Counter(row["split"] for row in rows) == {"train": 8, "validation": 1, "test": 1}
 
 
+def test_ids_and_splits_last_when_the_source_becomes_a_wider_folder(source, out):
+    write_story(source / "2019", "a", 20)
+    before = [(row["id"], row["split"]) for row in build(out, source / "2019")]
+    write_story(source / "2020", "b", 10)
+    rows = build(out, source)
+    assert [(row["id"], row["split"]) for row in rows[:20]] == before and len({row["id"] for row in rows}) == 30
+
+
+def test_a_build_names_what_it_did_not_read_and_what_has_no_language(source, out, tmp_path, caplog):
+    write_story(source)
+    write_clips(source / "t.csv", [1], language=lambda n: "erk")
+    write_sound(source / "lone.wav")
+    write_table(source / "own.csv", [{"Tape": "lone.wav", "Lelepa": "ipi"}])
+    shutil.make_archive(source / "more", "zip", write_story(tmp_path / "more").parent)
+    assert len(build(out, source)) == 4
+    for words in ("1, such as lone.wav", "own.csv is not read", "more.zip is not read", "stated for 3 utterances"):
+        assert words in caplog.text
+
+
 def test_common_voice(shared_data, out):
     rows = build(out, shared_data / "twi-commonvoice")
     assert Counter(row["split"] for row in rows) == {"train": 185, "validation": 20, "test": 20}

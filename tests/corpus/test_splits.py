@@ -79,3 +79,15 @@ def test_a_train_clip_that_shares_held_out_audio_is_a_leak():
     overlapping = [clip(0, "a", 0, 2), clip(1, "a", 1, 3, split="test"), clip(2, "a", 3, 4)]
     copies = [clip(3, sound="x"), clip(4, sound="x"), clip(5, sound="x", split="validation")]
     assert find_leaks(overlapping + copies) == {0, 3, 4}
+
+
+def test_a_split_that_cannot_be_carved_is_reported(caplog):
+    chain = [clip(n, "story", n, n + 1.05) for n in range(30)]
+    assert sizes(assign_splits(chain, "utterance", 0, {})) == [30, 0, 0]
+    assert "no test or validation split" in caplog.text
+
+
+def test_refilling_an_emptied_split_from_train_is_reported(caplog):
+    earlier = {str(n): placement_of(clip(n), "train" if n else "validation") for n in range(8)}
+    assert sizes(assign_splits([clip(n) for n in range(8)], "utterance", 0, earlier)) == [6, 1, 1]
+    assert "Moved from train to validation or test: 1." in caplog.text
