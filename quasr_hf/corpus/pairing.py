@@ -78,12 +78,12 @@ class Media:
 
         found = [(audio, link) for link in own if (audio := self._linked(transcript, link))]
         if found:
-            audio = min((audio for audio, _ in found), key=_is_video)
+            used = min((audio for audio, _ in found), key=_is_video)
             # Several links can lead to one file, each with its own offset.
-            link = max((link for other, link in found if other == audio), key=lambda link: _fit(link, audio))
+            link = max((link for other, link in found if other == used), key=lambda link: _fit(link, used))
             name = own_name(transcript)
-            is_odd = by_name and name != base_name(audio) and (transcript.parent, name) in self._by_place
-            return Pairing(audio, BY_LINK + " (though another recording bears its name)" * is_odd, link.offset_s)
+            is_odd = by_name and name != base_name(used) and (transcript.parent, name) in self._by_place
+            return Pairing(used, BY_LINK + " (though another recording bears its name)" * is_odd, link.offset_s)
 
         stale = f" (its link to {wanted} is stale)" if links else ""
         if by_name and (audio := self._nearest(transcript, own_name(transcript))):

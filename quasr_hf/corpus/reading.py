@@ -19,6 +19,7 @@ from quasr_hf.corpus.source import Source
 from quasr_hf.corpus.tiers import TierChoiceError, choose_tiers
 from quasr_hf.corpus.transcripts import SIDECAR, Transcript
 from quasr_hf.corpus.utterance import UNDETERMINED, Reason, Skip, Utterance, short_hash
+from quasr_hf.corpus.versions import Versions
 
 _UNNAMED_TIERS = ("transcriber", "subtitles", "table", SIDECAR)
 
@@ -71,6 +72,7 @@ class SourceReader:
         self._cleaner = settings.cleaner
         self._transcribed: dict[str, Transcript] = {}  # recording -> the first transcript of it
         self._keys: Counter[str] = Counter()
+        self._versions = Versions()
 
     def add(self, transcript: Transcript) -> None:
         document = transcript.document
@@ -99,6 +101,7 @@ class SourceReader:
             self._note(place)
             language = segment.language or self._settings.language or document.language or UNDETERMINED
             result = self._utterance(transcript, segment, place, pairing, item, language, overlap)
+            result = self._once(transcript, place, pairing, result)
             if isinstance(result, Utterance):
                 if result.language == segment.language:
                     self._corpus.labelled_by_row.append(len(self._corpus.utterances))
@@ -233,6 +236,20 @@ class SourceReader:
             split=self._split or segment.split or transcript.split,
             marks=marks,
         )
+
+    def _once(
+        self, transcript: Transcript, place: Place, pairing: Pairing, result: Utterance | tuple[Reason, str]
+    ) -> Utterance | tuple[Reason, str]:
+        """What one version of a transcript gives, or has excluded from it, does not enter from another."""
+        is_settled = isinstance(result, Utterance) or result[0] == Reason.EXCLUDED
+        if not is_settled or transcript.document.format == "table" or place.start is None or place.end is None:
+            return result
+        voice = (pairing.audio, place.speaker, transcript.split, first_rule(self._settings.channels, place))
+        span = (place.start + pairing.offset_s, place.end + pairing.offset_s)
+        if isinstance(result, Utterance) and (other := self._versions.other_file(voice, place.file, *span)):
+            return Reason.DUPLICATE, f"the same audio is annotated in {other}"
+        self._versions.add(voice, place.file, *span)
+        return result
 
     def _other_speakers(self, transcript: Transcript, taken: Sequence[Tier]) -> list[Segment]:
         """The speech that --tier leaves out, which can still be heard over what it takes."""

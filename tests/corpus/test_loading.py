@@ -231,6 +231,19 @@ def test_a_build_names_what_it_did_not_read_and_what_has_no_language(source, out
         assert words in caplog.text
 
 
+def test_an_older_version_adds_neither_its_near_copies_nor_what_is_excluded(source, out):
+    write_story(source, "a", 4)
+    old = [(0, 0.85, "ipi nafsen"), (1, 1.8, "ipi nafsan 1"), (3.8, 4, "ore go")]
+    write_elan(source / "a_old.eaf", {"tx": old}, [("a.wav", 0)])
+    rows = build(out, source, {"exclude": [{"file": "a.eaf", "start": 1, "end": 2}]})
+    assert [(row["source_file"], row["start"]) for row in rows] == [
+        ("a.eaf", 0),
+        ("a.eaf", 2),
+        ("a.eaf", 3),
+        ("a_old.eaf", 3.8),
+    ]
+
+
 def test_common_voice(shared_data, out):
     rows = build(out, shared_data / "twi-commonvoice")
     assert Counter(row["split"] for row in rows) == {"train": 185, "validation": 20, "test": 20}
