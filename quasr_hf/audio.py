@@ -8,6 +8,8 @@ import numpy as np
 import soundfile
 import soxr
 
+from quasr_hf.errors import QuasrError
+
 SAMPLE_RATE = 16_000
 MAX_DURATION_S = 30.0  # Whisper's window
 
@@ -17,6 +19,8 @@ def load_audio(row: Mapping[str, Any]) -> np.ndarray:
     cell = row.get("audio", row)
     if isinstance(cell, str):
         cell = {"path": cell}
+    if isinstance(cell, list | np.ndarray):
+        raise QuasrError('These samples have no rate. Store audio as {"array": samples, "sampling_rate": rate}.')
     if not isinstance(cell, Mapping) or cell.get("array") is not None:  # decoded already
         samples, rate = np.asarray(cell["array"], dtype=np.float32).T, cell["sampling_rate"]
     else:

@@ -56,6 +56,8 @@ def report_left_out(reasons: Mapping[object, Reason], total: int, what: str) -> 
     examples = {reason: row_id for row_id, reason in reversed(list(reasons.items()))}
     counts = Counter(reasons.values()).most_common()
     listed = "; ".join(f"{count:,} {reason.value}, such as {examples[reason]}" for reason, count in counts)
+    if Reason.UNREADABLE_AUDIO in examples:
+        listed += "; formats other than WAV, FLAC, MP3 and Ogg need quasr build and FFmpeg"
     if len(reasons) == total:
         raise QuasrError(f"No row of {what} can be used ({listed}). Check its audio and text columns.")
     logger.warning("Kept %s of %s rows of %s (%s).", f"{total - len(reasons):,}", f"{total:,}", what, listed)

@@ -50,6 +50,11 @@ def weight_table(
             language or "The corpus",
         )
     table["reliability"] = table["reliability"].fillna(1.0)
+    if learnability is not None and ID not in dataset.column_names and len(learnability) != len(dataset):
+        raise QuasrError(
+            f"The dataset has no id column, and its {len(dataset)} rows are not the {len(learnability)} that were "
+            "logged, so row numbers cannot match them up. Keep `id`, or filter before the logged run."
+        )
     table["learnability"] = 1.0 if variant == weighting.AUTO else _learnability_of(table[ID], variant, learnability)
     table["utility"] = weighting.utility(table["reliability"], table["learnability"])
     by_language = table.groupby("language")["utility"]

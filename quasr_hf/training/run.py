@@ -111,10 +111,10 @@ def _check_weighting(rows: pd.DataFrame, variant: str, args: Any, paper_scorers_
     reliability_table(_scores_of(rows), variant)
     require_weights_to_matter(args)
     epochs = args.max_steps * utterances_per_step(args) / len(rows) if args.max_steps > 0 else args.num_train_epochs
-    if epochs < 1 and variant != AUTO:
+    if (epochs < 1 or args.dataloader_drop_last) and variant != AUTO:
         raise QuasrError(
             f"Learnability needs a loss for each of the {len(rows):,} train utterances, so the baseline must "
-            "last an epoch. Raise --max_steps or --num_train_epochs, or use --variant baseline."
+            "last an epoch and drop none. Raise --max_steps or --num_train_epochs, and leave out --dataloader_drop_last."
         )
     for component, expected in zip("QA", PRESET_SCORERS["paper"], strict=True):
         if paper_scorers_only and component in ("A" if variant == AUTO else components_of(variant)):

@@ -50,6 +50,12 @@ def read_losses(folder: Path, ids: pd.Series) -> pd.DataFrame:
     return losses.assign(id=losses["id"].where(losses["id"].isin(ids), losses["id"].str.removeprefix("'")))
 
 
+def read_trained_ids(folder: Path) -> set[str]:
+    """Empty for a run from the Hub, whose list of utterances stayed at home."""
+    path = folder / WEIGHTS_FILE
+    return set(pd.read_csv(path, dtype=str, keep_default_na=False)["id"]) if path.is_file() else set()
+
+
 def write_table(path: Path, table: pd.DataFrame) -> None:
     write_csv(path, list(table.columns), table.itertuples(index=False))
 

@@ -1,5 +1,6 @@
 """Sequences laid end to end in one tensor, and attention within each of them."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -9,6 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
+
+# A CPU keeps the kernels that it prepares for each shape. Packed batches bring ever new shapes, whose kernels
+# take a fraction of a millisecond to prepare and a gigabyte to keep.
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "128")
+os.environ.setdefault("LRU_CACHE_CAPACITY", "16")
 
 # Up to this length, two bfloat16 matrix products beat the CPU's fused attention, by up to four times.
 _SHORT_ON_CPU = 512

@@ -52,6 +52,7 @@ def test_auto_weights_by_trust_and_evenly_where_there_is_none(caplog):
     ("call", "message"),
     [
         (lambda: add_weights(SCORES, "XY", LEARNABILITY), "no weighting variant.*ATQ"),
+        (lambda: add_weights(SCORES.remove_columns("id").select([1]), "C", {0: 1, 1: 1}), "row numbers cannot"),
         (lambda: add_weights(SCORES, "AQ"), "SampleLossCallback"),
         (lambda: add_weights(SCORES.select_columns("id"), "auto"), "needs trust.*add_scores"),
         (lambda: add_weights(SCORES, "AQ", {"a": 0.5}), "4 of 5 ids have no learnability.*'b'"),

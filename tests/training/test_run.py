@@ -11,6 +11,7 @@ from safetensors.torch import load_file
 from quasr_hf import QuasrError, train
 from quasr_hf.cli import main
 from quasr_hf.training import supervision, tuning
+from quasr_hf.training.evaluate_run import evaluate_run
 from tests.corpora import build, write_clips
 from tests.launching import on_two_processes
 from tests.miniature import save_whisper
@@ -77,6 +78,17 @@ def test_the_command_writes_a_whole_run_for_two_languages(corpora, miniature_whi
     assert json.loads(capsys.readouterr().out)["test"]["utterances"] == 3
     assert main(["evaluate", str(moved), "--dataset", str(corpora / "lpa")]) == 1
     assert "This run knows erk, llp" in capsys.readouterr().err
+
+
+def test_evaluation_leaves_out_rows_that_a_new_split_took_from_train(run, tmp_path):
+    table = write_clips(tmp_path / "source" / "clips.csv", range(40))
+    trained = {row["id"] for row in build(tmp_path / "set", table, language="erk") if row["split"] == "train"}
+    folder = run(datasets=[tmp_path / "set"], variant="baseline", max_steps=1).folder
+    resplit = build(tmp_path / "set", table, {"seed": 5}, language="erk")
+    held_out = {row["id"] for row in resplit if row["split"] != "train"}
+    measured = evaluate_run(folder, [tmp_path / "set"])
+    assert held_out & trained
+    assert {row_id for each in measured.values() for row_id in each.predictions["id"]} == held_out - trained
 
 
 def test_a_baseline_is_reused_only_with_the_same_data_settings_and_seed(run, caplog):
