@@ -25,7 +25,9 @@ from quasr_hf.training.tuning import Tuning
 
 def report_scores(rows: pd.DataFrame) -> None:
     flagged = rows["trust"] < DOUBTED
-    print(f"Flagged: {flagged.mean():.1%}, and at most {flagged.groupby(rows['speaker']).mean().max():.1%} of a speaker")
+    print(
+        f"Flagged: {flagged.mean():.1%}, and at most {flagged.groupby(rows['speaker']).mean().max():.1%} of a speaker"
+    )
     if (faulty := rows["faulty"]).any():
         print(", ".join(f"AUROC of {name} {roc_auc_score(faulty, -rows[name]):.3f}" for name in ("a_raw", "trust")))
         print(f"Precision {precision_score(faulty, flagged):.3f}, recall {recall_score(faulty, flagged):.3f}")

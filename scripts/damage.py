@@ -163,6 +163,30 @@ def any_loss(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> 
     return _shaped(clip, lambda field: 10 ** (-depth_db * special.expit((field - edge) * sharpness) / 20), random)
 
 
+def _wandering(clip: np.ndarray, random: Random, slowest_hz: float, fastest_hz: float) -> np.ndarray:
+    knots = np.arange(0, 31, 1 / _log_uniform(random, slowest_hz, fastest_hz))
+    return np.interp(_seconds(clip), knots, random.normal(size=len(knots)))
+
+
+def any_tone(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> np.ndarray:
+    """A pitched sound of no particular source, steady or gliding."""
+    pitch = _log_uniform(random, 40, 1500) * np.exp(random.random() ** 2 / 2 * _wandering(clip, random, 0.5, 10))
+    cycle = np.cumsum(pitch) / SAMPLE_RATE % 1
+    points = int(_log_uniform(random, 3, 60))
+    tone = np.interp(cycle, np.arange(points) / points, random.normal(size=points), period=1)
+    loudness = np.exp(random.random() ** 2 * 2 * _wandering(clip, random, 1, 20))
+    return mix(clip, (tone - tone.mean()) * loudness, random.uniform(-15, 18))
+
+
+def any_distortion(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> np.ndarray:
+    """A crooked transfer curve, or a level that will not keep still."""
+    if random.random() < 0.5:
+        return clip * np.exp(random.uniform(0.2, 1.5) * _wandering(clip, random, 2, 60))
+    inputs = np.sinh(np.linspace(-3, 3, 9)) * clip.std() / 2
+    outputs = inputs * np.exp(random.normal(size=9) * random.random()) * random.choice([1, -1], 9, p=[0.85, 0.15])
+    return np.interp(clip, inputs, outputs)
+
+
 def notch(clip: np.ndarray, random: Random, others: Sequence[np.ndarray]) -> np.ndarray:
     low = _log_uniform(random, 200, 1500)
     return _filter(clip, 6, [low, low * random.uniform(1.5, 5)], "bandstop")
@@ -200,6 +224,6 @@ KINDS: dict[str, Damage] = {
     for damage in (
         *(white_noise, coloured_noise, band_noise, rumble, babble, second_talker, mains_buzz, notes, clicks),
         *(reverberation, echo, clipping, low_pass, high_pass, dropouts, quantisation, compression),
-        *(any_noise, any_loss),
+        *(any_noise, any_loss, any_tone, any_distortion),
     )
 }

@@ -37,7 +37,7 @@ CPU = torch.device("cpu")
 VOICES = ("am", "ar", "de", "es", "fi", "haw", "hi", "id", "ka", "kl", "mi", "qu", "ru", "sw", "ta", "vi")
 VARIANTS = ("m1", "m2", "m3", "m4", "m7", "f1", "f2", "f3", "f4", "klatt", "klatt2", "klatt3")
 LONGEST_S, LONGEST_CHECKED_S, CHECKED_CLIPS = 6, 12, 300
-STEPS = 2000
+STEPS = 2500
 COMMON_KINDS = ("white_noise", "babble", "reverberation", "clipping")
 LEFT_OUT_ONCE = ("rumble", "low_pass", "dropouts", "mains_buzz")
 
@@ -167,7 +167,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--clean", type=Path, nargs="+", required=True)
     parser.add_argument("--check", type=Path, nargs="*", default=[])
-    parser.add_argument("--clips", type=int, default=8000, help="how many damaged clips to fit on")
+    parser.add_argument("--clips", type=int, default=9000, help="how many damaged clips to fit on")
     parser.add_argument("--out", type=Path, default=Path(scores.__file__).with_name(ESTIMATOR_FILE))
     arguments = parser.parse_args()
 

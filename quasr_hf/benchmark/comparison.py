@@ -14,6 +14,7 @@ from typing import Any
 
 import torch
 from transformers import GenerationConfig, WhisperConfig, WhisperForConditionalGeneration, WhisperProcessor
+from transformers.utils.logging import set_verbosity_error
 
 from quasr_hf.benchmark import ours, stock
 from quasr_hf.benchmark.measuring import Job
@@ -82,7 +83,7 @@ def run_benchmark(
 
 def _in_fresh_process(contender: Callable[[Job], dict[str, float]], job: Job) -> dict[str, float]:
     """So that no contender inherits another's memory or caches, and each pays for its own start-up."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+    with ProcessPoolExecutor(1, get_context("spawn"), initializer=set_verbosity_error) as pool:
         started = time.time()
         figures = pool.submit(contender, job).result()
         if "test_decoding_s" in figures:

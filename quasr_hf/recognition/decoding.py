@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch.nn.attention import SDPBackend, sdpa_kernel
 from tqdm.auto import tqdm
 
 from quasr_hf.processes import is_main_process, share_out
@@ -19,7 +18,7 @@ from quasr_hf.whisper.features import (
 )
 from quasr_hf.whisper.loading import Recogniser
 from quasr_hf.whisper.network import Attention, Decoder, Encoder
-from quasr_hf.whisper.packing import Layout, send
+from quasr_hf.whisper.packing import Layout, any_length_kernels, send
 from quasr_hf.whisper.store import FeatureStore
 
 # The audio's keys and values for one batch. A CPU does best with few; a GPU needs many to be kept busy.
@@ -43,7 +42,9 @@ def decode(
     prefixes = {language: speller.prefix(code) for language, code in vocabulary.language_tokens.items()}
     counts = features.frame_counts
     windows = [short_window(count) if recogniser.short_window else FULL_WINDOW_FRAMES for count in counts]
-    progress = tqdm(total=len(counts), desc="Decoding", unit="clip", leave=False, disable=not is_main_process())
+    progress = tqdm(
+        total=len(counts), desc="Decoding", unit="clip", leave=False, disable=None if is_main_process() else True
+    )
 
     @torch.inference_mode()
     def decode_batch(batch: list[int]) -> dict[int, Hypothesis]:
@@ -61,7 +62,7 @@ def decode(
 
     row_bytes = 2 * model.config.decoder_layers * model.config.d_model * dtype.itemsize
     frames_per_batch = _BATCH_BYTES.get(device.type, _BATCH_BYTES["cpu"]) // row_bytes * FRAMES_PER_POSITION
-    with progress:
+    with progress, any_length_kernels():
         decoded = share_out(decode_batch, list(_batches(counts, windows, frames_per_batch)))
     hypotheses = {index: hypothesis for batch in decoded for index, hypothesis in batch.items()}
     return [hypotheses[index] for index in range(len(counts))]
@@ -104,8 +105,6 @@ class _Cache:
                 parts[number] = part[clips]
 
 
-# cuDNN would plan afresh for each length of text, which costs more than the attention does.
-@sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
 def _write_greedily(
     decoder: Decoder, cache: _Cache, prefix: Tensor, limits: Sequence[int], token_ids: Tensor, end_id: int
 ) -> list[list[int]]:

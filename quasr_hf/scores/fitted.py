@@ -1,9 +1,11 @@
 """Our own aligner: CTC heads over the corpus's own letters, cross-fitted on its train split."""
 
+import math
 import unicodedata
 import zlib
 from collections import Counter
 from collections.abc import Sequence
+from itertools import count
 
 import numpy as np
 import torch
@@ -11,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from quasr_hf.processes import on_main_process
-from quasr_hf.scores.alignment import ANY_LETTER, ctc_agreement, frames_needed, greedy_text, with_any_letter
+from quasr_hf.scores.alignment import ANY_LETTER, BLANK, ctc_agreement, frames_needed, greedy_text, with_any_letter
 from quasr_hf.scores.clips import Clips
 from quasr_hf.scores.heads import Heads, batches_by_length, seeded, train_heads
 from quasr_hf.whisper.features import FRAMES_PER_POSITION, FRAMES_PER_S
@@ -21,6 +23,8 @@ FOLDS = 3
 MOST_FITTING_S = 2 * 3600
 LEAST_FITTING_S, LEAST_TRANSCRIPTS = 3 * 60, 45
 _BATCH, _EPOCHS, _LEAST_STEPS, _PEAK_RATE = 8, 10, 400, 4e-3
+_TRUSTING_SHARE = 0.4  # of the steps, in which every clip counts in full
+_TOLERATED = 1.2  # times its batch's median loss, a clip still counts in full
 _LEAST_OCCURRENCES = 10  # of a letter, for the heads to learn it
 _LEAST_AGREEMENT = 0.15  # below this median a_ctc on unseen clips, the heads have learnt nothing
 
@@ -50,7 +54,7 @@ class FittedAligner:
                 f"{len(set(texts))} different transcripts ({LEAST_FITTING_S // 60} and {LEAST_TRANSCRIPTS} are needed)"
             )
         counts = Counter("".join(set(texts)))
-        learnable = sorted(c for c, count in counts.items() if count >= _LEAST_OCCURRENCES and c != ANY_LETTER)
+        learnable = sorted(c for c, times in counts.items() if times >= _LEAST_OCCURRENCES and c != ANY_LETTER)
         self.symbols: Sequence[str] = ["", *learnable, ANY_LETTER]
         self._labels = {letter: label for label, letter in enumerate(learnable, start=1)}
         targets = [[self._labels[c] for c in text if c in self._labels] for text in texts]
@@ -101,16 +105,27 @@ def _fit_heads(
     with seeded(seed, device) as random:
         heads = Heads(len(seen), states[0].shape[1], labels).to(device)
         heads.standardise_like(states)
+        # Most frames are blank. A head that must first learn this can stay stuck on it for good.
+        heads.output.bias.data[..., BLANK] = math.log(labels)
+        steps, steps_taken = max(_LEAST_STEPS, _EPOCHS * max(map(len, seen)) // _BATCH), count()
 
         def loss_of(batch: list[int]) -> Tensor:
-            return len(seen) * functional.ctc_loss(
+            lengths = torch.tensor([len(targets[i]) for i in batch])
+            losses = functional.ctc_loss(
                 heads([states[i] for i in batch]).log_softmax(dim=2).transpose(0, 1),
                 send(torch.tensor([label for i in batch for label in targets[i]]), device),
                 torch.tensor([len(states[i]) for i in batch]),
-                torch.tensor([len(targets[i]) for i in batch]),
+                lengths,
+                reduction="none",
             )
+            by_head = (losses / send(lengths, device)).view(len(seen), -1)
+            if next(steps_taken) < _TRUSTING_SHARE * steps:  # until the heads can hear, a high loss says nothing
+                return by_head.mean(dim=1).sum()
+            # A wrong transcript has a far higher loss than its batch's usual one, and would teach deafness.
+            usual = by_head.detach().median(dim=1, keepdim=True).values
+            belief = (_TOLERATED * usual / by_head.detach().clamp_min(1e-6)).clamp_max(1) ** 2
+            return (by_head * belief).mean(dim=1).sum()
 
-        steps = max(_LEAST_STEPS, _EPOCHS * max(map(len, seen)) // _BATCH)
         batches = batches_by_length([len(each) for each in states], seen, _BATCH, steps, random)
         train_heads(heads, batches, loss_of, _PEAK_RATE)
     return heads

@@ -63,7 +63,10 @@ class LanguageScoring:
         self._aligner = scorers.pretrained_aligner
         self._decoys: Sequence[Decoy] = DECOYS
         self._progress = tqdm(
-            total=len(transcripts), desc=f"Scoring {self._name}", unit="clip", disable=not is_main_process()
+            total=len(transcripts),
+            desc=f"Scoring {self._name}",
+            unit="clip",
+            disable=None if is_main_process() else True,
         )
 
     def run(self) -> dict[int, dict[str, Any]]:

@@ -25,7 +25,9 @@ def evaluate_run(run: Path, datasets: Sequence[str | Path]) -> dict[str, Evaluat
     read_run(run)
     opened = [open_dataset(name) for name in datasets]
     trained = read_trained_ids(run)
-    tables = {split: rows for split in HELD_OUT_SPLITS if len(rows := _unseen(read_rows(opened, split), trained, split))}
+    tables = {
+        split: rows for split in HELD_OUT_SPLITS if len(rows := _unseen(read_rows(opened, split), trained, split))
+    }
     if not tables:
         raise QuasrError(f"{', '.join(map(str, datasets))} has no validation or test rows that are new to this run.")
     recogniser = _for_languages(Recogniser.load(run), {each for rows in tables.values() for each in rows["language"]})

@@ -10,7 +10,6 @@ from torch import Tensor
 from quasr_hf.training.adapters import SideStream
 from quasr_hf.training.batches import PackedBatch
 from quasr_hf.training.fast import FastWhisper
-from quasr_hf.whisper.packing import send
 
 # Forward and backward: (batch, weights, the step's weighted tokens) -> (loss, each utterance's loss).
 Step = Callable[[PackedBatch, Tensor, Tensor], tuple[Tensor, Tensor]]
@@ -45,8 +44,8 @@ class _Graph:
 class GraphedStep:
     """Runs `step` through one graph for each size of batch, capturing it when that size first comes."""
 
-    def __init__(self, step: Step, model: FastWhisper, device: torch.device, replayable: bool) -> None:
-        self._step, self._model, self._device, self._replayable = step, model, device, replayable
+    def __init__(self, step: Step, model: FastWhisper, device: torch.device) -> None:
+        self._step, self._model, self._device = step, model, device
         self._graphs: dict[_Shape, _Graph] = {}
         self._pool = torch.cuda.graph_pool_handle()  # shared, as only one graph runs at a time
         self._stream, self._side_stream = torch.cuda.Stream(device), SideStream(device)
@@ -56,8 +55,8 @@ class GraphedStep:
         shape = self._choose_shape(batch, len(weights)) if self._warm else None
         if shape is None:
             # Libraries set themselves up in a first step, which they could not do during a capture.
-            self._warm = self._replayable
-            return self._step(batch.sent_to(self._device), send(weights, self._device), weighted_tokens)
+            self._warm = True
+            return self._step(batch, weights, weighted_tokens)
         batch = batch.filled_to(shape.audio_rows, shape.text_rows)
         if shape not in self._graphs:
             self._graphs[shape] = self._capture(shape, batch, weights, weighted_tokens)
@@ -83,8 +82,8 @@ class GraphedStep:
         batch = batch.sent_to(self._device)
         batch = replace(
             batch,
-            clips=replace(batch.clips, longest=shape.longest_clip),
-            texts=replace(batch.texts, longest=shape.longest_text),
+            clips=replace(batch.clips, longest=shape.longest_clip, replayed=True),
+            texts=replace(batch.texts, longest=shape.longest_text, replayed=True),
         )
         weights, weighted_tokens = weights.to(self._device), weighted_tokens.clone()
         graph = torch.cuda.CUDAGraph()

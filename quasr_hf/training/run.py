@@ -114,7 +114,8 @@ def _check_weighting(rows: pd.DataFrame, variant: str, args: Any, paper_scorers_
     if (epochs < 1 or args.dataloader_drop_last) and variant != AUTO:
         raise QuasrError(
             f"Learnability needs a loss for each of the {len(rows):,} train utterances, so the baseline must "
-            "last an epoch and drop none. Raise --max_steps or --num_train_epochs, and leave out --dataloader_drop_last."
+            "last an epoch and drop none. Raise --max_steps or --num_train_epochs, "
+            "and leave out --dataloader_drop_last."
         )
     for component, expected in zip("QA", PRESET_SCORERS["paper"], strict=True):
         if paper_scorers_only and component in ("A" if variant == AUTO else components_of(variant)):

@@ -36,6 +36,7 @@ class Recipe:
     restricted_softmax: bool = _option(True, "keep only the train targets' tokens and the 256 bytes")
     augment: bool = _option(True, "stretch and mask the features afresh each epoch")
     fast: bool = _option(True, "use the fast step, which computes the same as the plain one")
+    cuda_graphs: bool = _option(False, "on a GPU, replay the fast step as CUDA graphs (not yet proven on one)")
     stand_in: str = _option("", "the Whisper language that stands for each of ours, as in llp=mi,erk=sw")
 
     def __post_init__(self) -> None:

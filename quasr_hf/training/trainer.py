@@ -36,6 +36,7 @@ class WeightedSeq2SeqTrainer(Seq2SeqTrainer):
 
     unweighted: train with equal weights. Without it, or a SampleLossCallback, a missing column is an error.
     fast: use the fast step where it applies, and the short window.
+    cuda_graphs: on a GPU, replay the fast step as CUDA graphs.
     short_window: let the encoder hear each clip without its padding to 30 s. By default, as `fast`.
     token_ids: restrict the softmax to these tokens in training. They must cover every label.
     """
@@ -49,6 +50,7 @@ class WeightedSeq2SeqTrainer(Seq2SeqTrainer):
         *stock_arguments: Any,
         unweighted: bool = False,
         fast: bool = False,
+        cuda_graphs: bool = False,
         short_window: bool | None = None,
         token_ids: Sequence[int] | None = None,
         **stock_keywords: Any,
@@ -57,7 +59,7 @@ class WeightedSeq2SeqTrainer(Seq2SeqTrainer):
         if self.compute_loss_func is not None:
             raise QuasrError("This trainer's loss is eq. 11, so it takes no compute_loss_func. Remove it.")
         self.model_accepts_loss_kwargs = True  # what older transformers read in place of loss_is_scaled_for_ga
-        self.unweighted = unweighted
+        self.unweighted, self.cuda_graphs = unweighted, cuda_graphs
         self.fast = fast and self._fast_step_applies()
         self.short_window = (fast if short_window is None else short_window) and self._window_can_be_cut()
         self.token_ids = token_ids
@@ -75,6 +77,14 @@ class WeightedSeq2SeqTrainer(Seq2SeqTrainer):
         if obstacle:
             logger.warning("Using the plain training step, not the fast one: %s.", obstacle)
         return obstacle is None
+
+    def _graphs_apply(self) -> bool:
+        if not self.cuda_graphs or self.args.device.type != "cuda":
+            return False
+        if type(self).compute_loss is not WeightedSeq2SeqTrainer.compute_loss:
+            logger.warning("Not using CUDA graphs: a replay would skip the Python of an overridden compute_loss.")
+            return False
+        return True
 
     def _window_can_be_cut(self) -> bool:
         config = self.model.config
@@ -196,20 +206,38 @@ class WeightedSeq2SeqTrainer(Seq2SeqTrainer):
             if self.args.world_size > 1 and self.accelerator.sync_gradients:
                 for gradient in model.gradients():
                     gradient.copy_(self.accelerator.reduce(gradient, "mean"))
+        elif windows:
+            loss, losses = self._windowed_step(model, inputs, windows, num_items_in_batch)
         else:
-            # Around the backward pass too, in which gradient checkpointing repeats the forward one.
-            with limited_to_windows(self.model, windows) if windows else nullcontext():
-                loss = super().training_step(model, inputs, num_items_in_batch)
-            losses = self._utterance_losses
+            loss, losses = super().training_step(model, inputs, num_items_in_batch), self._utterance_losses
         for log in self._loss_logs() if rows else ():
             ids = [self._ids[number] for number in rows.numbers]
             log.record(ids, self.state.global_step + 1, losses[: len(ids)])
         return loss
 
+    def _windowed_step(
+        self, model: nn.Module, inputs: dict[str, Tensor], windows: list[int], weighted_tokens: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The plain step. Clips far longer than the rest go apart, or the whole batch would be padded to them."""
+        is_long = np.array(windows) > 3 * np.median(windows)
+        parts = [np.flatnonzero(part).tolist() for part in (is_long, ~is_long) if part.any()]
+        loss, losses = torch.zeros((), device=self.args.device), torch.zeros(len(windows), device=self.args.device)
+        for rows in parts:
+            own_windows = [windows[row] for row in rows]
+            own = {key: value[rows] for key, value in inputs.items()}
+            own["input_features"] = own["input_features"][..., : max(own_windows)]
+            syncing = nullcontext() if rows is parts[-1] else self.accelerator.no_sync(model)
+            # Around the backward pass too, in which gradient checkpointing repeats the forward one.
+            with syncing, limited_to_windows(self.model, own_windows):
+                loss += super().training_step(model, own, weighted_tokens)
+            losses[rows] = self._utterance_losses
+        return loss, losses
+
     def _packed_step(
         self, model: FastWhisper, batch: PackedBatch, weights: Tensor, weighted_tokens: Tensor
     ) -> tuple[Tensor, Tensor]:
-        loss = super().training_step(model, {PACKED: batch, WEIGHT: weights}, weighted_tokens)
+        inputs = {PACKED: batch.sent_to(self.args.device), WEIGHT: send(weights, self.args.device)}
+        loss = super().training_step(model, inputs, weighted_tokens)
         return loss, self._utterance_losses
 
     def create_optimizer(self, model: Any = None) -> Any:
@@ -220,10 +248,8 @@ class WeightedSeq2SeqTrainer(Seq2SeqTrainer):
             self._fast_model = FastWhisper(self.model, precision_of(self.args), self._kept_tokens)
             broadcast([parameter.data for parameter in self._fast_model.parameters()])
             self._fast_step = partial(self._packed_step, self._fast_model)
-            if self.args.device.type == "cuda":
-                # A subclass's loss may run Python at every step, which a replay would skip.
-                replayable = type(self).compute_loss is WeightedSeq2SeqTrainer.compute_loss
-                self._fast_step = GraphedStep(self._fast_step, self._fast_model, self.args.device, replayable)
+            if self._graphs_apply():
+                self._fast_step = GraphedStep(self._fast_step, self._fast_model, self.args.device)
         self.model_wrapped = self._fast_model
         return super().create_optimizer(self._fast_model)
 

@@ -86,6 +86,7 @@ class Tuning:
             callbacks=list(callbacks),
             unweighted=weights is None,
             fast=self.recipe.fast,
+            cuda_graphs=self.recipe.cuda_graphs,
             short_window=self.recipe.short_window,
             token_ids=self.vocabulary.token_ids,
         )

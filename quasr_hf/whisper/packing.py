@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Self
@@ -10,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 # A CPU keeps the kernels that it prepares for each shape. Packed batches bring ever new shapes, whose kernels
 # take a fraction of a millisecond to prepare and a gigabyte to keep.
@@ -28,6 +30,7 @@ class Layout:
     longest: int  # an upper bound
     offsets: Tensor  # [sequences + 1]
     positions: Tensor  # each row's place in its own sequence
+    replayed: bool = False  # in a CUDA graph, where the tensors change and `lengths` says nothing
 
     @classmethod
     def of(cls, lengths: Sequence[int]) -> Self:
@@ -48,7 +51,7 @@ def send(tensor: Tensor, device: torch.device) -> Tensor:
 
 def attend(query: Tensor, key: Tensor, value: Tensor, queries: Layout, keys: Layout, causal: bool) -> Tensor:
     """Attention of each sequence of queries to its own sequence of keys. Tensors are [rows, heads, width]."""
-    if query.is_cuda:
+    if queries.replayed:
         return _attend_by_offsets(query, key, value, queries, keys, causal)
     runs = [(len(list(run)), pair) for pair, run in groupby(zip(queries.lengths, keys.lengths, strict=True))]
     query_rows = [count * length for count, (length, _) in runs]
@@ -62,9 +65,15 @@ def attend(query: Tensor, key: Tensor, value: Tensor, queries: Layout, keys: Lay
     return torch.cat(outputs)
 
 
+def any_length_kernels() -> AbstractContextManager[None]:
+    """Leaves out cuDNN's attention, which plans afresh for each new length."""
+    return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
+
+
 def _attend_alike(query: Tensor, key: Tensor, value: Tensor, causal: bool) -> Tensor:
-    if query.dtype != torch.bfloat16 or key.shape[2] > _SHORT_ON_CPU:
-        return functional.scaled_dot_product_attention(query, key, value, is_causal=causal)
+    if not query.is_cpu or query.dtype != torch.bfloat16 or key.shape[2] > _SHORT_ON_CPU:
+        with any_length_kernels():
+            return functional.scaled_dot_product_attention(query, key, value, is_causal=causal)
     scores = (query.contiguous() * query.shape[-1] ** -0.5) @ key.contiguous().mT
     if causal:
         scores = scores + scores.new_full(scores.shape[-2:], -torch.inf).triu(1)
@@ -79,7 +88,7 @@ def _attend_by_offsets(
     They read the lengths on the device, so one CUDA graph serves any batch with as many rows.
     """
     bounds = (queries.offsets, keys.offsets, queries.longest, keys.longest)
-    if has_flash_attention(query.device) and query.dtype != torch.float32:
+    if _has_flash_attention(query.device) and query.dtype != torch.float32:
         return torch.ops.aten._flash_attention_forward(query, key, value, *bounds, 0.0, causal, False)[0]
     output = torch.ops.aten._efficient_attention_forward(
         query[None], key[None], value[None], None, *bounds, 0.0, int(causal), torch.is_grad_enabled()
@@ -87,5 +96,5 @@ def _attend_by_offsets(
     return output[0].squeeze(0)
 
 
-def has_flash_attention(device: torch.device) -> bool:
+def _has_flash_attention(device: torch.device) -> bool:
     return torch.backends.cuda.flash_sdp_enabled() and torch.cuda.get_device_capability(device) >= (8, 0)

@@ -8,6 +8,7 @@ from tests.miniature import (
     ALL_PROJECTIONS,
     DEVICES,
     END,
+    NEEDS_GPU,
     arguments,
     collate,
     examples,
@@ -18,6 +19,7 @@ from tests.miniature import (
 )
 
 WEIGHTS = [0.2, 3.0, 0.0, 1.0, 0.5, 2.0, 0.1, 1.2] * 3
+STEPS = [("cpu", False), *(pytest.param("cuda", graphs, marks=NEEDS_GPU) for graphs in (False, True))]
 
 
 def movement(folder, device, make=with_lora, changes=None, **options):
@@ -49,7 +51,7 @@ def exact_arithmetic_and_frequent_full_windows(monkeypatch):
     monkeypatch.setattr(batches, "FULL_WINDOW_SHARE", 0.2)
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(("device", "graphs"), STEPS)
 @pytest.mark.parametrize(
     ("make", "changes", "options"),
     [
@@ -57,13 +59,14 @@ def exact_arithmetic_and_frequent_full_windows(monkeypatch):
         (with_lora, {"gradient_accumulation_steps": 2}, {"short_window": True}),
         (with_lora, {"label_smoothing_factor": 0.1}, {"short_window": True, "token_ids": range(END, 32)}),
         (lambda: with_lora(targets=["q_proj", "v_proj"], use_rslora=True), {}, {"short_window": True}),
+        (with_lora, {"per_device_train_batch_size": 3}, {"short_window": True}),  # some have one long clip
         (lambda: with_lora(targets=r".*decoder.*\.fc1"), {}, {"short_window": True}),
         (lambda: with_lora(whisper(encoder_layers=3, decoder_layers=1)), {}, {"short_window": True}),
     ],
 )
-def test_losses_and_gradients_agree_with_the_plain_step(tmp_path, device, make, changes, options):
+def test_losses_and_gradients_agree_with_the_plain_step(tmp_path, device, graphs, make, changes, options):
     plain = movement(tmp_path, device, make, changes, **options)
-    fast = movement(tmp_path, device, make, changes, fast=True, **options)
+    fast = movement(tmp_path, device, make, changes, fast=True, cuda_graphs=graphs, **options)
     assert relative_error(fast[0], plain[0]) < 1e-3
     assert relative_error(fast[1], plain[1]) < 1e-4
 
@@ -76,7 +79,7 @@ def test_half_precision_stays_near_the_exact_gradients(tmp_path, monkeypatch, de
     monkeypatch.setattr(torch.backends.cuda, "flash_sdp_enabled", lambda: flash)  # older cards have none
     changes = {"learning_rate": 1e-3}
     exact = movement(tmp_path, device, changes=changes, short_window=True)
-    half = movement(tmp_path, device, changes={precision: True, **changes}, fast=True)
+    half = movement(tmp_path, device, changes={precision: True, **changes}, fast=True, cuda_graphs=True)
     assert relative_error(half[0], exact[0]) < 0.1
     assert relative_error(half[1], exact[1]) < 0.02
 
