@@ -13,7 +13,7 @@ install: .venv/installed
 demo: install
 	$(BIN)/quasr build dataset_builders/demo
 	$(BIN)/accelerate launch recipes/train.py --variant AQ --dataset dataset_builders/demo --evaluate-untuned
-	$(BIN)/quasr report dataset_builders/demo --out dataset_builders/demo/report.html
+	$(BIN)/quasr report dataset_builders/demo --out dataset_builders/demo/report.html --run "$$(ls -dt runs/demo-AQ* | head -n 1)"
 
 test: install
 	$(BIN)/pytest

@@ -15,4 +15,4 @@ access:
 training:
   all:
     model: openai/whisper-tiny
-    num_train_epochs: 8
+    num_train_epochs: 5

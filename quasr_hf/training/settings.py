@@ -100,6 +100,8 @@ def check_request(variant: str, preset: str, flags: Mapping[str, Any]) -> None:
         )
     if flags.get("resume_from_checkpoint"):
         raise QuasrError("--resume_from_checkpoint is not needed: repeat the command, and the run goes on.")
+    if flags.get("train_sampling_strategy", "random") not in ("random", "sequential"):
+        raise QuasrError("Clips are packed without padding, so grouping by length gains nothing. Leave that flag out.")
     known = {each.name for kind in (Recipe, Seq2SeqTrainingArguments) for each in fields(kind)}
     if unknown := sorted(flags.keys() - known):
         raise QuasrError(f'There is no training option "{unknown[0]}". See quasr train --help.')

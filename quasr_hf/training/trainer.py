@@ -173,6 +173,8 @@ class WeightedSeq2SeqTrainer(Seq2SeqTrainer):
         num_items_in_batch: Any = None,
     ) -> Any:
         """Eq. 11. In training `num_items_in_batch` is its denominator; without one, this batch's is used."""
+        if WEIGHT not in inputs and ROWS in inputs:  # a batch straight from the train loader
+            inputs = {**inputs, WEIGHT: torch.from_numpy(self._weights[inputs[ROWS].numbers]).to(self.args.device)}
         if PACKED in inputs:
             batch = inputs[PACKED]
             outputs = logits = model(batch)

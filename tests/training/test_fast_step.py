@@ -4,6 +4,7 @@ from peft import PeftModel
 
 from quasr_hf import SampleLossCallback, WeightedSeq2SeqTrainer
 from quasr_hf.training import batches
+from quasr_hf.training.fast import FastWhisper
 from tests.miniature import (
     ALL_PROJECTIONS,
     DEVICES,
@@ -96,6 +97,16 @@ def test_a_clip_is_heard_as_a_stock_model_with_its_window_would_hear_it(tmp_path
         model.config.max_source_positions = window // 2
         expected = model(input_features=batch["input_features"][..., :window], labels=batch["labels"]).loss
         assert logged == pytest.approx(expected.item(), rel=1e-4)
+
+
+def test_the_filler_that_rounds_a_batch_up_for_a_cuda_graph_changes_nothing():
+    model = with_lora()
+    finish = batches.BatchFinisher(model.config, True, True, batches.EpochRandom(0), None)
+    batch = finish(collate(examples()), range(8))[batches.PACKED]
+    filled = batch.filled_to(len(batch.clips.positions) + 37, len(batch.tokens) + 5)
+    fast = FastWhisper(model, torch.float32, None)
+    torch.testing.assert_close(fast(filled)[:-5], fast(batch))
+    assert filled.labels[-5:].tolist() == [-100] * 5
 
 
 def test_gradient_checkpointing_keeps_the_short_window(tmp_path):

@@ -39,6 +39,14 @@ def test_one_step_follows_the_gradient_of_eq_11(tmp_path, make, options, batch, 
     assert trainer.state.log_history[0]["loss"] == pytest.approx(loss, rel=1e-4)
 
 
+def test_compute_loss_alone_is_eq_11_on_a_hand_made_batch_and_on_the_loaders(tmp_path):
+    dataset, model = examples(weights=WEIGHTS), whisper()
+    trainer = WeightedSeq2SeqTrainer(model, arguments(tmp_path), collate, dataset)
+    hand_made = {**collate(dataset), "sample_weight": torch.tensor(WEIGHTS)}
+    for batch in (hand_made, next(iter(trainer.get_train_dataloader()))):
+        assert trainer.compute_loss(model, batch).item() == pytest.approx(eq_11_alone(model, dataset, WEIGHTS)[0])
+
+
 def test_equal_weights_equal_the_stock_trainer(tmp_path):
     args = arguments(tmp_path, per_device_train_batch_size=4, num_train_epochs=2, learning_rate=0.05)
     stock, equal, unweighted = with_lora(), with_lora(), with_lora()

@@ -12,4 +12,4 @@ access:
 training:
   all:
     model: openai/whisper-tiny
-    num_train_epochs: 8
+    num_train_epochs: 5
