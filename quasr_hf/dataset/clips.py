@@ -1,6 +1,7 @@
 """Reading the audio of any `datasets` table, and setting aside the clips that cannot be used."""
 
 import logging
+import pickle
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -16,6 +17,7 @@ from quasr_hf.errors import QuasrError
 logger = logging.getLogger(__name__)
 
 _ROWS_AT_ONCE = 64
+_MOST_MAPPED_BYTES = 100_000_000
 
 
 def require_audio_and_text(split: Dataset, what: str) -> None:
@@ -26,11 +28,26 @@ def require_audio_and_text(split: Dataset, what: str) -> None:
         )
 
 
-def read_clips(split: Dataset, rows: Sequence[int]) -> Iterator[np.ndarray | Reason]:
-    """Each row's samples, or why it has none to use. Read as stored, so neither FFmpeg nor torchcodec is needed."""
-    stored = split.with_format("arrow", columns=["audio"])
-    for start in range(0, len(rows), _ROWS_AT_ONCE):
-        yield from map(_samples, stored[list(rows[start : start + _ROWS_AT_ONCE])]["audio"].to_pylist())
+def mapped_afresh(rows: Dataset) -> Dataset:
+    """A copy with its own map of the files on disk. What is read through it leaves memory when the copy goes."""
+    return pickle.loads(pickle.dumps(rows)) if rows.cache_files else rows
+
+
+class ClipReader:
+    """Reads audio as it is stored, so neither FFmpeg nor torchcodec is needed."""
+
+    def __init__(self, split: Dataset) -> None:
+        self._stored = split.select_columns("audio").with_format("arrow")
+        self._mapped, self._bytes_read = mapped_afresh(self._stored), 0
+
+    def read(self, rows: Sequence[int]) -> Iterator[np.ndarray | Reason]:
+        """Each row's samples, or why it has none to use."""
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            if self._bytes_read > _MOST_MAPPED_BYTES:
+                self._mapped, self._bytes_read = mapped_afresh(self._stored), 0
+            cells = self._mapped[list(rows[start : start + _ROWS_AT_ONCE])]["audio"]
+            self._bytes_read += cells.nbytes
+            yield from map(_samples, cells.to_pylist())
 
 
 def _samples(cell: object) -> np.ndarray | Reason:

@@ -13,7 +13,7 @@ from datasets import Audio, Dataset, DatasetDict
 from quasr_hf import weighting
 from quasr_hf.corpus.cleaning import without_notes
 from quasr_hf.corpus.utterance import TRAIN, Reason, short_hash
-from quasr_hf.dataset.clips import read_clips, report_left_out, require_audio_and_text
+from quasr_hf.dataset.clips import ClipReader, report_left_out, require_audio_and_text
 from quasr_hf.dataset.weights import ID, WEIGHT, require_unique
 from quasr_hf.errors import QuasrError
 from quasr_hf.scores.language import LanguageScoring
@@ -60,13 +60,14 @@ def add_scores(
         )
     table = pd.concat([_describe_rows(split, name) for name, split in splits.items()], ignore_index=True)
     scorers = load_scorers(preset, acoustic, aligner)
+    readers = {name: ClipReader(split) for name, split in splits.items()}
     places = list(zip(table["split"], table["row"], strict=True))
 
     def read(numbers: Sequence[int]) -> dict[int, Any]:
         clips: dict[int, Any] = {}
         for name, run in groupby(numbers, key=lambda number: places[number][0]):
             members = list(run)
-            clips.update(zip(members, read_clips(splits[name], [places[n][1] for n in members]), strict=True))
+            clips.update(zip(members, readers[name].read([places[n][1] for n in members]), strict=True))
         return clips
 
     def read_usable(numbers: Sequence[int]) -> dict[int, np.ndarray]:

@@ -1,7 +1,6 @@
 """Putting a finished dataset into its folder, so that a reader finds the old one or the new one, whole."""
 
 import math
-import pickle
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,6 +15,7 @@ from quasr_hf.corpus.transcripts import SKIPPED_FILE
 from quasr_hf.corpus.utterance import SPLITS, Skip
 from quasr_hf.dataset.builder import ROWS_PER_GROUP
 from quasr_hf.dataset.card import is_generated, loading_instructions, render_card
+from quasr_hf.dataset.clips import mapped_afresh
 from quasr_hf.dataset.record import RECORD_FILE, BuildRecord, Description, write_record
 from quasr_hf.errors import QuasrError
 from quasr_hf.files import move_into_place, write_csv, write_text
@@ -98,8 +98,7 @@ def _skipped_row(skip: Skip) -> list[object]:
 
 
 def _write_parquet(rows: Dataset, path: Path) -> None:
-    # The copy maps the staged files anew and lets go of them, so memory holds one shard, not the corpus.
-    rows = pickle.loads(pickle.dumps(rows))
+    rows = mapped_afresh(rows)  # so that memory holds one shard, not the corpus
     schema = rows.features.arrow_schema
     # FLAC does not compress further, and parquet's statistics would copy whole clips into the footer.
     with pq.ParquetWriter(path, schema, compression="none", use_dictionary=False, write_statistics=False) as writer:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from quasr_hf.corpus.utterance import Reason
-from quasr_hf.dataset.clips import read_clips, report_left_out, require_audio_and_text
+from quasr_hf.dataset.clips import ClipReader, report_left_out, require_audio_and_text
 from quasr_hf.dataset.folder import OpenedDataset
 from quasr_hf.dataset.weights import ID, require_unique
 from quasr_hf.whisper.store import FeatureStore
@@ -54,7 +54,7 @@ def read_speech(
 
     def usable_clips() -> Iterator[np.ndarray]:
         for number, own in rows.groupby("dataset"):
-            clips = read_clips(datasets[number].splits[split], own["row"].tolist())
+            clips = ClipReader(datasets[number].splits[split]).read(own["row"].tolist())
             for row_id, text, clip in zip(own[ID], own["text"], clips, strict=True):
                 if isinstance(clip, Reason):
                     left_out[row_id] = clip
