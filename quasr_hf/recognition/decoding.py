@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 from tqdm.auto import tqdm
 
 from quasr_hf.processes import is_main_process, share_out
@@ -18,7 +17,7 @@ from quasr_hf.whisper.features import (
 )
 from quasr_hf.whisper.loading import Recogniser
 from quasr_hf.whisper.network import Attention, Decoder, Encoder
-from quasr_hf.whisper.packing import Layout, any_length_kernels, send
+from quasr_hf.whisper.packing import Layout, attend_padded, send
 from quasr_hf.whisper.store import FeatureStore
 
 # The audio's keys and values for one batch. A CPU does best with few; a GPU needs many to be kept busy.
@@ -62,7 +61,7 @@ def decode(
 
     row_bytes = 2 * model.config.decoder_layers * model.config.d_model * dtype.itemsize
     frames_per_batch = _BATCH_BYTES.get(device.type, _BATCH_BYTES["cpu"]) // row_bytes * FRAMES_PER_POSITION
-    with progress, any_length_kernels():
+    with progress:
         decoded = share_out(decode_batch, list(_batches(counts, windows, frames_per_batch)))
     hypotheses = {index: hypothesis for batch in decoded for index, hypothesis in batch.items()}
     return [hypotheses[index] for index in range(len(counts))]
@@ -92,11 +91,11 @@ class _Cache:
     def attend_to_text(self, layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         keys, values = (part[:, :, : self.length + 1] for part in self.text[2 * layer : 2 * layer + 2])
         keys[:, :, -1], values[:, :, -1] = key, value
-        return functional.scaled_dot_product_attention(query[:, :, None], keys, values)
+        return attend_padded(query[:, :, None], keys, values)
 
     def attend_to_audio(self, layer: int, query: Tensor) -> Tensor:
         keys, values = self.audio[2 * layer : 2 * layer + 2]
-        return functional.scaled_dot_product_attention(query[:, :, None], keys, values, self.audible)
+        return attend_padded(query[:, :, None], keys, values, audible=self.audible)
 
     def keep(self, clips: Tensor) -> None:
         self.audible = self.audible[clips]

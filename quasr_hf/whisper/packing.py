@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Self
@@ -18,8 +17,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "128")
 os.environ.setdefault("LRU_CACHE_CAPACITY", "16")
 
-# Up to this length, two bfloat16 matrix products beat the CPU's fused attention, by up to four times.
-_SHORT_ON_CPU = 512
+# Up to this many scores a head, two bfloat16 matrix products beat the CPU's fused attention, by up to six times.
+_FEW_SCORES = 512 * 512
 
 
 @dataclass(frozen=True)
@@ -61,22 +60,23 @@ def attend(query: Tensor, key: Tensor, value: Tensor, queries: Layout, keys: Lay
         runs, query.split(query_rows), key.split(key_rows), value.split(key_rows), strict=True
     ):
         q, k, v = (part.unflatten(0, (count, -1)).transpose(1, 2) for part in parts)
-        outputs.append(_attend_alike(q, k, v, causal).transpose(1, 2).flatten(0, 1))
+        outputs.append(attend_padded(q, k, v, causal).transpose(1, 2).flatten(0, 1))
     return torch.cat(outputs)
 
 
-def any_length_kernels() -> AbstractContextManager[None]:
-    """Leaves out cuDNN's attention, which plans afresh for each new length."""
-    return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
-
-
-def _attend_alike(query: Tensor, key: Tensor, value: Tensor, causal: bool) -> Tensor:
-    if not query.is_cpu or query.dtype != torch.bfloat16 or key.shape[2] > _SHORT_ON_CPU:
-        with any_length_kernels():
-            return functional.scaled_dot_product_attention(query, key, value, is_causal=causal)
+def attend_padded(
+    query: Tensor, key: Tensor, value: Tensor, causal: bool = False, audible: Tensor | None = None
+) -> Tensor:
+    """Attention on [sequences, heads, length, width], to the keys that are `audible` if that is given."""
+    if not query.is_cpu or query.dtype != torch.bfloat16 or query.shape[2] * key.shape[2] > _FEW_SCORES:
+        # Not cuDNN's kernel, which plans afresh for each new length.
+        with sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):
+            return functional.scaled_dot_product_attention(query, key, value, audible, is_causal=causal)
     scores = (query.contiguous() * query.shape[-1] ** -0.5) @ key.contiguous().mT
     if causal:
         scores = scores + scores.new_full(scores.shape[-2:], -torch.inf).triu(1)
+    if audible is not None:
+        scores = scores.masked_fill(~audible, -torch.inf)
     return scores.softmax(dim=-1) @ value
 
 
