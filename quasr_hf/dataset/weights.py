@@ -31,8 +31,8 @@ def add_weights(
     """The train rows with `sample_weight`, which averages 1 in each language.
 
     `learnability` maps id to C, as `SampleLossCallback.learnability()` gives it; `auto` needs none.
-    The raw scores come from
-    `scores`, joined on id, or else from the dataset itself, and are ranked afresh over these rows.
+    The raw scores come from `scores`, joined on id, or else from the dataset itself, and are ranked afresh
+    over these rows.
     """
     weights = weight_table(dataset, variant, learnability, scores=scores)["weight"].to_numpy()
     without = dataset.remove_columns(WEIGHT) if WEIGHT in dataset.column_names else dataset
