@@ -61,7 +61,7 @@ def main() -> None:
                 weights = weight_table(datasets[0].splits[TRAIN], variant, learnability)["weight"].tolist()
             with TemporaryDirectory() as scratch:
                 args = training_arguments(settings | {"seed": seed}, scratch)
-                recogniser, losses = tuning.tune(args, weights)
+                recogniser, losses = tuning.tune(args, tuning.examples(weights))
             learnability = learnability or learnability_by_id(losses)
             measured = {split: each.metrics for split, each in tuning.evaluate(recogniser, args).items()}
             errors = ", ".join(f"{split} {each['wer']:.2f}/{each['cer']:.2f}" for split, each in measured.items())

@@ -25,7 +25,7 @@ def train_and_decode(job: Job) -> dict[str, float]:
     figures: dict[str, float] = {}
     stopwatch = Stopwatch(job.seconds)
     with peak_memory(figures, args.device):
-        trainer = tuning.trainer(args, None, [Supervisor(), SampleLossCallback(), stopwatch])
+        trainer = tuning.trainer(args, tuning.examples(), [Supervisor(), SampleLossCallback(), stopwatch])
         trainer.train()
     figures |= stopwatch.figures(speech_per_step(tuning.train.rows["duration"].tolist(), args))
     trainer.recogniser.save(Path(job.scratch))

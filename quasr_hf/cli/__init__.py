@@ -16,7 +16,11 @@ COMMANDS = {
     "build": "turn recordings and transcripts into a scored dataset",
     "train": "fine-tune Whisper with QuaSR weights and report WER and CER",
     "evaluate": "measure a run's WER and CER on a dataset",
+    "transcribe": "draft transcripts of new recordings, for ELAN or Praat or as subtitles",
     "report": "write a page on which to hear and correct the doubtful transcripts",
+    "export": "write a run as a model for transformers or faster-whisper",
+    "study": "compare weighting methods over corpora and seeds, with statistics",
+    "sample": "train in rounds, choosing each round's data from the last one's errors",
     "push": "upload a dataset or a run to the Hugging Face Hub, privately by default",
 }
 

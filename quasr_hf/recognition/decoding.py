@@ -31,7 +31,7 @@ class Hypothesis:
 
 
 def decode(
-    recogniser: Recogniser, features: FeatureStore, languages: Sequence[str], dtype: torch.dtype
+    recogniser: Recogniser, features: FeatureStore, languages: Sequence[str], dtype: torch.dtype, greedy: bool = False
 ) -> list[Hypothesis]:
     """A transcript for each clip, with the window, language token and vocabulary of training."""
     model, vocabulary, speller = recogniser.model, recogniser.vocabulary, recogniser.speller

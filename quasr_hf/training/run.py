@@ -184,7 +184,8 @@ class _Stages:
     ) -> dict[str, Any]:
         logger.info("Training %s.", "the unweighted baseline" if weights is None else f"with {variant} weights")
         args = training_arguments(self.settings, str(folder / run_folder.CHECKPOINTS_FOLDER))
-        recogniser, losses = self.tuning.tune(args, None if weights is None else weights["weight"].tolist())
+        examples = self.tuning.examples(None if weights is None else weights["weight"].tolist())
+        recogniser, losses = self.tuning.tune(args, examples)
         evaluations = self.tuning.evaluate(recogniser, args)
         rows, features = self.tuning.train.rows, self.tuning.train.features
         metrics = {

@@ -71,40 +71,54 @@ class Tuning:
         vocabulary = self._fit_vocabulary(by_character=False, restricted=False)
         return Recogniser(self._base, self._processor, vocabulary, short_window=False)
 
-    def trainer(self, args: Any, weights: Sequence[float] | None, callbacks: Sequence[Any] = ()) -> "RunTrainer":
-        """A trainer for a fresh adapter. Call `release` before asking for another."""
+    def examples(self, weights: Sequence[float] | None = None) -> Examples:
+        ids = self.train.rows[ID].tolist()
+        return Examples(ids, self.train.features, self._targets, self._prefix_length, weights)
+
+    def trainer(
+        self,
+        args: Any,
+        examples: Examples,
+        callbacks: Sequence[Any] = (),
+        kind: type["RunTrainer"] | None = None,
+        **options: Any,
+    ) -> "RunTrainer":
+        """A trainer for a fresh adapter, with any further options of its kind. `release` it before the next."""
         set_seed(args.seed)  # a baseline and its weighted run start from the same adapter
         model = get_peft_model(self._base, lora_config(self.recipe))
-        ids = self.train.rows[ID].tolist()
-        examples = Examples(ids, self.train.features, self._targets, self._prefix_length, weights)
-        trainer = RunTrainer(
+        trainer = (kind or RunTrainer)(
             model,
             args,
             data_collator=examples.collate,
             train_dataset=examples,
             eval_dataset=self.held_out.get("validation"),
             callbacks=list(callbacks),
-            unweighted=weights is None,
+            unweighted=examples.weights is None,
             fast=self.recipe.fast,
             cuda_graphs=self.recipe.cuda_graphs,
             short_window=self.recipe.short_window,
             token_ids=self.vocabulary.token_ids,
+            **options,
         )
         trainer.recogniser = Recogniser(model, self._processor, self.vocabulary, trainer.short_window)
         examples.augmenting = trainer.random if self.recipe.augment else None
         return trainer
 
-    def tune(self, args: Any, weights: Sequence[float] | None) -> tuple[Recogniser, pd.DataFrame]:
+    def tune(self, args: Any, examples: Examples, **options: Any) -> tuple[Recogniser, pd.DataFrame]:
         """The tuned model and its loss log, going on from the last checkpoint if there is one."""
         if args.eval_strategy != "no" and "validation" not in self.held_out:
             raise QuasrError("Evaluating during training needs a validation split, and this data has none.")
         log = SampleLossCallback()
-        trainer = self.trainer(args, weights, [Supervisor(), log])
+        trainer = self.trainer(args, examples, [Supervisor(), log], **options)
         checkpoint = last_whole_checkpoint(Path(args.output_dir))
         if checkpoint:
             logger.info("Going on from %s.", checkpoint)
         trainer.train(checkpoint)
-        return trainer.recogniser, log.losses
+        return self.finish(trainer), log.losses
+
+    def finish(self, trainer: "RunTrainer") -> Recogniser:
+        """The trained model, with all else that decoding uses."""
+        return trainer.recogniser
 
     def release(self, recogniser: Recogniser) -> None:
         """Take the adapter off the base model, which training left as it was."""
