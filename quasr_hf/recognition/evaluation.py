@@ -23,16 +23,30 @@ class Evaluation:
     metrics: dict[str, Any]
 
 
-def evaluate_speech(recogniser: Recogniser, speech: Speech, dtype: torch.dtype) -> Evaluation:
+def evaluate_speech(
+    recogniser: Recogniser,
+    speech: Speech,
+    dtype: torch.dtype,
+    greedy: bool = False,
+    trained_on: pd.DataFrame | None = None,
+) -> Evaluation:
     rows = speech.rows
-    hypotheses = decode(recogniser, speech.features, rows["language"].tolist(), dtype)
+    hypotheses = decode(recogniser, speech.features, rows["language"].tolist(), dtype, greedy=greedy)
     predictions = rows[[ID, "language"]].assign(
         reference=list(map(normalise, rows["text"], rows["orthography"])),
         hypothesis=list(map(normalise, [each.text for each in hypotheses], rows["orthography"])),
         looped=[each.looped for each in hypotheses],
     )
     by_language = {language: _measure(own) for language, own in predictions.groupby("language")}
-    return Evaluation(predictions, {**_measure(predictions), "by_language": by_language})
+    metrics = {**_measure(predictions), "by_language": by_language}
+    if trained_on is not None:
+        metrics["also_in_train"] = _overlap(rows, trained_on)
+    return Evaluation(predictions, metrics)
+
+
+def _overlap(rows: pd.DataFrame, trained_on: pd.DataFrame) -> dict[str, int]:
+    shared = [column for column in ("speaker", "recording") if column in rows and column in trained_on]
+    return {column: int(rows[column].isin(trained_on[column]).sum()) for column in shared}
 
 
 def _measure(predictions: pd.DataFrame) -> dict[str, Any]:
