@@ -19,7 +19,8 @@ from quasr_hf.dataset.weights import weight_table
 from quasr_hf.recognition.speech import read_rows
 from quasr_hf.scores.verdicts import DOUBTED
 from quasr_hf.training.callback import learnability_by_id
-from quasr_hf.training.settings import BASELINE, resolve_settings, training_arguments
+from quasr_hf.training.methods import BASELINE
+from quasr_hf.training.settings import resolve_settings, training_arguments
 from quasr_hf.training.tuning import Tuning
 
 

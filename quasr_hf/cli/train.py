@@ -8,8 +8,9 @@ import torch
 from transformers import HfArgumentParser, Seq2SeqTrainingArguments
 
 from quasr_hf.processes import is_main_process
+from quasr_hf.training.methods import DEFAULT_VARIANT, VARIANTS
 from quasr_hf.training.run import train
-from quasr_hf.training.settings import DEFAULT_VARIANT, PRESETS, VARIANTS, Recipe
+from quasr_hf.training.settings import PRESETS, Recipe
 from quasr_hf.training.summary import closing_table, lowest_weighted
 
 

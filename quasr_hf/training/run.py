@@ -25,13 +25,8 @@ from quasr_hf.recognition.speech import read_rows
 from quasr_hf.scores.scorers import PRESET_SCORERS
 from quasr_hf.training import run_folder
 from quasr_hf.training.callback import learnability_by_id
-from quasr_hf.training.settings import (
-    BASELINE,
-    DEFAULT_VARIANT,
-    check_request,
-    resolve_settings,
-    training_arguments,
-)
+from quasr_hf.training.methods import BASELINE, DEFAULT_VARIANT, check_variant
+from quasr_hf.training.settings import check_request, resolve_settings, training_arguments
 from quasr_hf.training.supervision import advising_on_memory
 from quasr_hf.training.trainer import require_weights_to_matter, utterances_per_step
 from quasr_hf.training.tuning import Tuning
@@ -62,7 +57,8 @@ def train(
     **flags: Any,
 ) -> Run:
     """`quasr train`. The flags are the fields of `Recipe` and of `Seq2SeqTrainingArguments`."""
-    check_request(variant, preset, flags)
+    check_variant(variant)
+    check_request(preset, flags)
     names = [dataset] if isinstance(dataset, str | Path) else list(dataset) or [default_dataset()]
     datasets = [open_dataset(name) for name in names]
     recipe, settings = resolve_settings(preset, datasets, flags)

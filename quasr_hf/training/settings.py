@@ -11,12 +11,8 @@ from transformers import Seq2SeqTrainingArguments
 from quasr_hf.dataset.folder import OpenedDataset
 from quasr_hf.errors import QuasrError
 from quasr_hf.processes import own_device
-from quasr_hf.weighting import AUTO, COMPONENTS
 from quasr_hf.whisper.hardware import compute_dtype
 
-BASELINE = "baseline"
-VARIANTS = (BASELINE, *COMPONENTS, AUTO)
-DEFAULT_VARIANT = AUTO
 BATCH_SIZE = 16  # over all processes
 
 
@@ -89,9 +85,7 @@ _CORPUS_MAY_SET = {each.name for each in fields(Recipe)} | {
 }
 
 
-def check_request(variant: str, preset: str, flags: Mapping[str, Any]) -> None:
-    if variant not in VARIANTS:
-        raise QuasrError(f'There is no variant "{variant}". Choose from {", ".join(VARIANTS)}.')
+def check_request(preset: str, flags: Mapping[str, Any]) -> None:
     if preset not in PRESETS:
         raise QuasrError(f'There is no preset "{preset}". Choose {" or ".join(PRESETS)}.')
     if flags.get("push_to_hub"):
