@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +31,7 @@ MEDIA_SUFFIXES = AUDIO_SUFFIXES + VIDEO_SUFFIXES
 # Playlists are left out: under a media file's name, one could make FFmpeg read other files.
 _FFMPEG_FORMATS = "mov,matroska,avi,mpeg,mpegts,mxf,asf,ogg,aac,amr,mp3,wav,w64,flac,aiff,caf,au,nistsphere"
 _MP3_RUN_UP_S = 0.5  # an MP3 frame borrows bits from earlier ones, so the first after a seek decode wrongly
+_RESAMPLER_RUN_UP_S = 0.2  # a whole number of samples at every usual rate
 _UNKNOWN_FRAMES = 2**62  # libsndfile reports more than this of a streamed FLAC or a cut-off Ogg
 _CANCELLED_POWER = 0.1
 _STREAMED_WAV_BYTES = 0x7FFF0000  # recorders write a size like this when they do not know it yet
@@ -73,6 +75,17 @@ class Recording:
             raise UnreadableAudio("the audio holds samples that are not numbers")
         samples = _mix(frames) if channel is None else frames[:, channel - 1]
         return samples if rate == SAMPLE_RATE else soxr.resample(samples, rate, SAMPLE_RATE)
+
+    def blocks(self, length_s: int) -> Iterator[np.ndarray]:
+        """All that `read` can give, in blocks of which only the last is shorter."""
+        for start_s in count(0, length_s):
+            before_s = min(start_s, _RESAMPLER_RUN_UP_S)
+            samples = self.read(start_s - before_s, start_s + length_s + _RESAMPLER_RUN_UP_S)
+            block = samples[round(before_s * SAMPLE_RATE) :][: length_s * SAMPLE_RATE]
+            if len(block):
+                yield block
+            if len(block) < length_s * SAMPLE_RATE:
+                return
 
 
 @contextmanager
