@@ -61,7 +61,7 @@ def run_benchmark(
     **flags: Any,
 ) -> dict[str, Any]:
     """All share the clips, model, adapter, batch size and precision. The flags are those of `quasr train`."""
-    check_request("baseline", preset, flags)
+    check_request(preset, flags)
     recipe, settings = resolve_settings(preset, [open_dataset(dataset)], flags)
     results: dict[str, Any] = {"model": recipe.model, "random_weights": random_weights, "settings": settings}
     results |= {"hardware": _hardware(settings["use_cpu"]), "torch": torch.__version__, "timed_s": seconds}
