@@ -2,7 +2,8 @@
 
 import copy
 import json
-from dataclasses import asdict, dataclass
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -42,6 +43,18 @@ class Recogniser:
     @property
     def speller(self) -> Speller:
         return Speller(self.processor.tokenizer, self.model)
+
+    def for_languages(self, languages: Collection[str]) -> Self:
+        """A run of one language decodes anything as that language. A run of several must know which is meant."""
+        tokens = self.vocabulary.language_tokens
+        if len(tokens) == 1:
+            tokens = dict.fromkeys(languages, *tokens.values())
+        elif unknown := set(languages) - tokens.keys():
+            raise QuasrError(
+                f"This run knows {', '.join(tokens)}, not {', '.join(sorted(unknown))}. "
+                "Set --language to one of the run's languages."
+            )
+        return replace(self, vocabulary=replace(self.vocabulary, language_tokens=tokens))
 
     def save(self, folder: Path) -> None:
         self.model.save_pretrained(folder, save_embedding_layers=False)

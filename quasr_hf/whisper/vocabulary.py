@@ -29,6 +29,8 @@ class Vocabulary:
     by_character: bool  # targets are spelt one character at a time
     token_ids: list[int] | None  # the tokens of a restricted softmax; None for all
     tokens_per_s: float  # output faster than this is a loop
+    usual_clip_s: float  # the train clips' median length
+    longest_clip_s: float  # all but 2% of them are shorter
 
     @classmethod
     def fit(
@@ -48,7 +50,8 @@ class Vocabulary:
             by_character, targets = False, [speller.spell(text, False) for text in texts]
         rates = np.array([len(target) for target in targets]) / np.asarray(durations_s)
         used = sorted({speller.end_id}.union(speller.byte_ids, *targets))
-        return cls(language_tokens, by_character, used if restricted else None, 2 * float(np.quantile(rates, 0.95)))
+        fastest, lengths_s = 2 * float(np.quantile(rates, 0.95)), np.quantile(durations_s, [0.5, 0.98]).tolist()
+        return cls(language_tokens, by_character, used if restricted else None, fastest, *lengths_s)
 
     def token_limit(self, duration_s: float) -> int:
         return math.ceil(self.tokens_per_s * duration_s) + _SPARE_TOKENS

@@ -217,7 +217,7 @@ def save_miniature_run(run, base):
     WhisperForConditionalGeneration(config).save_pretrained(base)
     model = get_peft_model(load_whisper(str(base)), LoraConfig(r=2, target_modules=["q_proj"]))
     processor = WhisperProcessor(WhisperFeatureExtractor(), tokenizer)
-    Recogniser(model, processor, Vocabulary({"erk": "sw"}, True, None, 5.0), True).save(run)
+    Recogniser(model, processor, Vocabulary({"erk": "sw"}, True, None, 5.0, 3.0, 6.0), True).save(run)
 
 
 def test_the_call_on_the_card_transcribes_with_the_received_run(hub, run, tmp_path, monkeypatch):

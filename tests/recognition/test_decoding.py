@@ -25,7 +25,7 @@ def features():
 
 
 def recogniser(folder, device, short_window):
-    vocabulary = Vocabulary({"erk": "mi"}, True, LETTERS_AND_END, tokens_per_s=4.0)
+    vocabulary = Vocabulary({"erk": "mi"}, True, LETTERS_AND_END, tokens_per_s=4.0, usual_clip_s=3, longest_clip_s=6)
     model = with_lora(load_whisper(folder)).to(device)
     return Recogniser(model, WhisperProcessor.from_pretrained(folder), vocabulary, short_window)
 
