@@ -31,7 +31,7 @@ from quasr_hf import scores
 from quasr_hf.audio import SAMPLE_RATE, load_audio
 from quasr_hf.scores.acoustic import ESTIMATOR_FILE, pool_stoi, stoi_network
 from quasr_hf.scores.clips import Clips
-from quasr_hf.scores.heads import Heads, batches_by_length, seeded, train_heads
+from quasr_hf.whisper.heads import Heads, batches_by_length, seeded, train_heads
 
 CPU = torch.device("cpu")
 VOICES = ("am", "ar", "de", "es", "fi", "haw", "hi", "id", "ka", "kl", "mi", "qu", "ru", "sw", "ta", "vi")

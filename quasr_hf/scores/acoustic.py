@@ -9,8 +9,8 @@ from safetensors.torch import load
 from torch import Tensor
 
 from quasr_hf.scores.clips import STATE_WIDTH, Clips
-from quasr_hf.scores.heads import Heads
 from quasr_hf.scores.torchaudio_models import load_bundled_model
+from quasr_hf.whisper.heads import Heads
 
 ESTIMATOR_FILE = "stoi_estimator.safetensors"
 STOI_BANDS = 15

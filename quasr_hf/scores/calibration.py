@@ -11,7 +11,7 @@ from torch import nn
 from quasr_hf.scores.alignment import Pair
 from quasr_hf.scores.decoys import Decoy
 from quasr_hf.scores.evidence import SHORTFALL, weigh
-from quasr_hf.scores.heads import seeded
+from quasr_hf.whisper.heads import seeded
 
 RIGHT = 0  # the class of a true transcript; the kinds of decoy follow in order
 

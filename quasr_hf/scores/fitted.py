@@ -15,8 +15,8 @@ from torch.nn import functional
 from quasr_hf.processes import on_main_process
 from quasr_hf.scores.alignment import ANY_LETTER, BLANK, ctc_agreement, frames_needed, greedy_text, with_any_letter
 from quasr_hf.scores.clips import Clips
-from quasr_hf.scores.heads import Heads, batches_by_length, seeded, train_heads
 from quasr_hf.whisper.features import FRAMES_PER_POSITION, FRAMES_PER_S
+from quasr_hf.whisper.heads import Heads, batches_by_length, seeded, train_heads
 from quasr_hf.whisper.packing import send
 
 FOLDS = 3

@@ -2,7 +2,7 @@ import numpy as np
 import torch
 
 from quasr_hf.scores.fitted import fold_of
-from quasr_hf.scores.heads import Heads, _Neighbours, batches_by_length, seeded, train_heads
+from quasr_hf.whisper.heads import Heads, _Neighbours, batches_by_length, seeded, train_heads
 
 
 def test_padding_and_neighbours_do_not_change_a_clips_output():
