@@ -16,6 +16,7 @@ class Segment:
     language: str = ""  # where a table gives one for each row
     split: str = ""  # train, validation or test, where a table gives one for each row
     problem: str = ""  # why the segment cannot be used, such as an unreadable time
+    unchecked: bool = False  # a model's draft that no one has edited or approved
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Tier:
     parent: str = ""  # the name of the tier that gives this one its times
     language: str = ""  # the language code that the file gives this tier
     joined: bool = False  # typed word by word, and joined here into one segment for each parent
+    drafted: bool = False  # written by `quasr transcribe`
 
 
 @dataclass(frozen=True)

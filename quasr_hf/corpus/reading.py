@@ -299,6 +299,8 @@ def _recording_key(audio: Path | None) -> str:
 def _fault(segment: Segment, document: Document) -> tuple[Reason, str] | None:
     if not segment.text.strip():
         return Reason.EMPTY_TEXT, ""
+    if segment.unchecked:
+        return Reason.UNCHECKED_DRAFT, "edit it, or mark it as checked"
     if segment.problem:
         return Reason.BAD_ROW, segment.problem
     if not document.holds_clips and (segment.start is None or segment.end is None):
@@ -324,7 +326,9 @@ def _overlaps(rows: Sequence[tuple[Tier, Segment, str]], others: Sequence[Segmen
     turns: dict[str, dict[int, Turn]] = defaultdict(dict)
     for index, (segment, voice) in enumerate([*voices, *((other, other.speaker) for other in others)]):
         start, end = segment.start, segment.end
-        if start is not None and end is not None and start < end and segment.text.strip():
+        # A draft of no known speaker may be of the very speech that someone has transcribed beside it.
+        is_turn = segment.text.strip() and (segment.speaker or not segment.unchecked)
+        if start is not None and end is not None and start < end and is_turn:
             turns[segment.audio][index] = Turn(start, end, voice)
     shares: dict[int, float] = {}
     for recording in turns.values():

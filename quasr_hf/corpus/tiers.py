@@ -31,6 +31,11 @@ class _Unclear(Exception):
     """Why no choice can be made."""
 
 
+class _NoTranscription(_Unclear):
+    def __init__(self) -> None:
+        super().__init__("no tier looks like a transcription")
+
+
 def choose_tiers(document: Document, file_name: str, patterns: Sequence[str] = ()) -> list[Tier]:
     """The tiers that match `patterns`, or without any, the transcription tiers; in the file's order.
 
@@ -40,7 +45,11 @@ def choose_tiers(document: Document, file_name: str, patterns: Sequence[str] = (
     if not tiers:
         return []
     try:
-        chosen = _matching(document.tiers, patterns) if patterns else _transcriptions(document, tiers)
+        if not patterns and any(tier.drafted for tier in document.tiers):
+            return _drafts_and_transcriptions(document, tiers)
+        chosen = tiers_named(document.tiers, patterns) if patterns else _transcriptions(document, tiers)
+        if not chosen:
+            raise _Unclear("no tier matches " + " or ".join(f'"{pattern}"' for pattern in patterns))
     except _Unclear as reason:
         listing = "\n".join(_described(tier) for tier in tiers)
         raise TierChoiceError(
@@ -56,7 +65,7 @@ def _described(tier: Evidence) -> str:
     return f'  "{tier.tier.name}" ({len(tier.lines):,} with text): {sample}'
 
 
-def _matching(tiers: tuple[Tier, ...], patterns: Sequence[str]) -> list[Tier]:
+def tiers_named(tiers: tuple[Tier, ...], patterns: Sequence[str]) -> list[Tier]:
     def loose(name: str) -> str:
         return normalize("NFC", name).strip().removeprefix("\\").casefold()
 
@@ -67,9 +76,20 @@ def _matching(tiers: tuple[Tier, ...], patterns: Sequence[str]) -> list[Tier]:
             or [tier.name for tier in tiers if loose(tier.name) == loose(pattern)]
             or [tier.name for tier in tiers if fnmatchcase(loose(tier.name), loose(pattern))]
         )
-    if not names:
-        raise _Unclear("no tier matches " + " or ".join(f'"{pattern}"' for pattern in patterns))
     return [tier for tier in tiers if tier.name in names]
+
+
+def _drafts_and_transcriptions(document: Document, tiers: list[Evidence]) -> list[Tier]:
+    """A draft competes with no tier: whoever corrects it may also type on their own, before or after."""
+    drafts = [tier for tier in document.tiers if tier.drafted]
+    names = {draft.name for draft in drafts}
+    own = [t for t in tiers if not t.tier.drafted and (t.label is Label.TRANSCRIPTION or names.isdisjoint(t.ancestors))]
+    plausible = {tier.tier.name for tier in own if claim_of(tier, own) >= Claim.UNNAMED}
+    try:
+        chosen = [tier for tier in _transcriptions(document, own) if tier.name in plausible] if plausible else []
+    except _NoTranscription:
+        chosen = []
+    return [*_with_speakers(chosen), *drafts]
 
 
 def _transcriptions(document: Document, tiers: list[Evidence]) -> list[Tier]:
@@ -77,7 +97,7 @@ def _transcriptions(document: Document, tiers: list[Evidence]) -> list[Tier]:
         return declared
     claims = {tier: claim for tier in tiers if (claim := claim_of(tier, tiers))}
     if not claims:
-        raise _Unclear("no tier looks like a transcription")
+        raise _NoTranscription
     beaten = set()
     for tier, other in permutations(claims, 2):
         if _outranks(tier, other, claims) and cover_the_same_speech(tier, other):
@@ -89,7 +109,7 @@ def _transcriptions(document: Document, tiers: list[Evidence]) -> list[Tier]:
             raise _either(tier, other)
     if all(claims[tier] <= Claim.UNNAMED for tier in chosen):
         if _are_leftovers(chosen, tiers, document):
-            raise _Unclear("no tier looks like a transcription")
+            raise _NoTranscription
         for tier in tiers:
             if tier not in chosen and tier.reads_as_vernacular:
                 _check_passed_over(tier, chosen)

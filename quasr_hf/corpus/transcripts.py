@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from quasr_hf.corpus.catalogue import Item, is_catalogue
 from quasr_hf.corpus.document import Document, Segment, Tier
+from quasr_hf.corpus.drafts import with_drafts_marked, without_stamp
 from quasr_hf.corpus.formats import format_of, read_document
 from quasr_hf.corpus.formats.decoding import read_text
 from quasr_hf.corpus.pairing import Media, own_name
@@ -106,8 +107,9 @@ def _read(path: Path, is_sidecar: bool, settings: CorpusSettings) -> Document:
     encoding = settings.encoding or None
     if not is_sidecar:
         return read_document(path, encoding=encoding, columns=settings.columns or None)
-    text = read_text(path, encoding).strip()
-    return Document(SIDECAR, (Tier("", (Segment("", text),)),), holds_clips=True)
+    text = read_text(path, encoding)
+    tier = Tier("", (Segment("", without_stamp(text).strip()),))
+    return with_drafts_marked(Document(SIDECAR, (tier,), holds_clips=True), text)
 
 
 def _common_voice_leftovers(paths: list[Path]) -> set[Path]:

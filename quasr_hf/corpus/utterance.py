@@ -24,6 +24,7 @@ class Reason(StrEnum):
     BAD_TIMES = "missing or bad times"
     BAD_ROW = "unusable annotation"
     EMPTY_TEXT = "empty text"
+    UNCHECKED_DRAFT = "unchecked draft"
     NO_WORDS = "no words in the text"
     LONG_TEXT = "text too long for the decoder"
     OVERLAP = "overlapping speech"

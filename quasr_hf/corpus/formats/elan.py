@@ -7,6 +7,7 @@ from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 from quasr_hf.corpus.document import Document, MediaLink, Tier
+from quasr_hf.corpus.drafts import with_drafts_marked
 from quasr_hf.corpus.formats.segments import Span, language_code, parse_seconds, read_span, with_unique_ids
 from quasr_hf.corpus.formats.xml import parse_xml, require_root
 from quasr_hf.errors import QuasrError
@@ -47,7 +48,8 @@ def read_elan(path: Path, encoding: str | None) -> Document:
     tiers = tuple(
         _tier(element, places, types.get(element.get("LINGUISTIC_TYPE_REF"), {}), speakers) for element in elements
     )
-    return Document("elan", tiers, tuple(_media(root, units_per_s, path)))
+    properties = " ".join(entry.text or "" for entry in root.iterfind("HEADER/PROPERTY"))
+    return with_drafts_marked(Document("elan", tiers, tuple(_media(root, units_per_s, path))), properties)
 
 
 def _media(root: Element, units_per_s: float, path: Path) -> Iterator[MediaLink]:

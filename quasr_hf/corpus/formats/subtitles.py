@@ -6,6 +6,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from quasr_hf.corpus.document import Document, Tier
+from quasr_hf.corpus.drafts import with_drafts_marked, without_stamp
 from quasr_hf.corpus.formats.decoding import read_text
 from quasr_hf.corpus.formats.segments import read_span, with_unique_ids
 from quasr_hf.errors import QuasrError
@@ -47,9 +48,13 @@ def read_subtitles(path: Path, encoding: str | None) -> Document:
             body = body[: body.index("")] if "" in body else body  # then come notes and the next cue's id
         elif len(body) > 1 and stop and body[-1].isdigit() and (numbered or not body[-2]):
             body.pop()
-        for speaker, text in _voices("\n".join(body[1:])).items():
+        cue = "\n".join(body[1:])
+        if cue and not without_stamp(cue).strip():
+            continue
+        for speaker, text in _voices(cue).items():
             segments.append(timings[start].segment("", text, speaker))
-    return Document("subtitles", (Tier("cue", with_unique_ids(segments), transcribes=True),))
+    tier = Tier("cue", with_unique_ids(segments), transcribes=True)
+    return with_drafts_marked(Document("subtitles", (tier,)), "\n".join(lines))
 
 
 def _voices(cue: str) -> dict[str, str]:

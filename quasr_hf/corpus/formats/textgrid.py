@@ -5,6 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 from quasr_hf.corpus.document import Document, Tier
+from quasr_hf.corpus.drafts import with_drafts_marked
 from quasr_hf.corpus.formats.decoding import read_head, read_text
 from quasr_hf.corpus.formats.segments import read_span, with_unique_ids
 from quasr_hf.errors import QuasrError
@@ -78,4 +79,4 @@ def read_textgrid(path: Path, encoding: str | None) -> Document:
             segments.append(span.segment(prefix + span.key, values.string(), name.partition("@")[2].strip()))
         tiers.append(Tier(name, with_unique_ids(segments)))
     values.end()
-    return Document("textgrid", tuple(tiers))
+    return with_drafts_marked(Document("textgrid", tuple(tiers)), text)
