@@ -8,7 +8,7 @@ import torch
 from transformers import HfArgumentParser, Seq2SeqTrainingArguments
 
 from quasr_hf.processes import is_main_process
-from quasr_hf.training.methods import DEFAULT_VARIANT, VARIANTS
+from quasr_hf.training.methods import DEFAULT_VARIANT, VARIANTS, Parameters
 from quasr_hf.training.run import train
 from quasr_hf.training.settings import PRESETS, Recipe
 from quasr_hf.training.summary import closing_table, lowest_weighted
@@ -37,7 +37,7 @@ def main(argv: list[str]) -> None:
         ("evaluate_untuned", "also measure the model's errors before tuning"),
     ):
         parser.add_argument(f"--{name.replace('_', '-')}", f"--{name}", action="store_true", help=summary)
-    for options in (Recipe, Seq2SeqTrainingArguments):
+    for options in (Parameters, Recipe, Seq2SeqTrainingArguments):
         parser._add_dataclass_arguments(options)
     for action in parser._actions:
         action.default = argparse.SUPPRESS  # only what the user typed may override a preset

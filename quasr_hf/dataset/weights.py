@@ -27,23 +27,31 @@ def add_weights(
     learnability: Mapping[Any, float] | None = None,
     *,
     scores: Dataset | None = None,
+    normalisation: str = "rank",
 ) -> Dataset:
     """The train rows with `sample_weight`, which averages 1 in each language.
 
     `learnability` maps id to C, as `SampleLossCallback.learnability()` gives it; `auto` needs none.
     The raw scores come from `scores`, joined on id, or else from the dataset itself, and are ranked afresh
-    over these rows.
+    over these rows, or else z-scored with `normalisation="zscore"`.
     """
-    weights = weight_table(dataset, variant, learnability, scores=scores)["weight"].to_numpy()
+    weights = weight_table(dataset, variant, learnability, scores=scores, normalisation=normalisation)[
+        "weight"
+    ].to_numpy()
     without = dataset.remove_columns(WEIGHT) if WEIGHT in dataset.column_names else dataset
     return without.add_column(WEIGHT, weights)
 
 
 def weight_table(
-    dataset: Dataset, variant: str, learnability: Mapping[Any, float] | None, *, scores: Dataset | None = None
+    dataset: Dataset,
+    variant: str,
+    learnability: Mapping[Any, float] | None,
+    *,
+    scores: Dataset | None = None,
+    normalisation: str = "rank",
 ) -> pd.DataFrame:
     """id, reliability, learnability, utility and weight, for each row in order."""
-    table = reliability_table(dataset, variant, scores=scores)
+    table = reliability_table(dataset, variant, scores=scores, normalisation=normalisation)
     for language in table.loc[table["reliability"].isna(), "language"].unique():
         logger.warning(
             "%s was too small or too faulty to calibrate trust on: weighting it evenly.",
@@ -77,7 +85,9 @@ def _learnability_of(ids: Sequence[Any], variant: str, learnability: Mapping[Any
     return np.array([learnability[row_id] for row_id in ids], dtype=float)
 
 
-def reliability_table(dataset: Dataset, variant: str, *, scores: Dataset | None = None) -> pd.DataFrame:
+def reliability_table(
+    dataset: Dataset, variant: str, *, scores: Dataset | None = None, normalisation: str = "rank"
+) -> pd.DataFrame:
     """id, language and reliability, for each row in order. It needs no training, so it is also an early check."""
     auto = variant == weighting.AUTO
     components = "" if auto else weighting.components_of(variant)
@@ -98,7 +108,8 @@ def reliability_table(dataset: Dataset, variant: str, *, scores: Dataset | None 
     for _, rows in table.groupby("language"):
         if not auto:
             _require_scores(rows, variant, needed)
-        table.loc[rows.index, "reliability"] = _trust_of(rows) if auto else weighting.reliability(variant, rows)
+        own = _trust_of(rows) if auto else weighting.reliability(variant, rows, normalisation)
+        table.loc[rows.index, "reliability"] = own
     return table[[ID, "language", "reliability"]]
 
 

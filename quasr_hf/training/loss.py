@@ -16,11 +16,20 @@ def token_losses(logits: Tensor, labels: Tensor, smoothing: float = 0.0) -> tupl
     return plain, (1 - smoothing) * plain + smoothing * uniform
 
 
+def focal_factors(plain: Tensor, gamma: float) -> Tensor:
+    """(1 - p) ** gamma for each token (arXiv 1708.02002). The clamp keeps the slope finite where p is 1."""
+    return (-torch.expm1(-plain)).clamp_min(1e-6) ** gamma
+
+
+def token_counts(labels: Tensor, rows: Tensor, utterances: int) -> Tensor:
+    counted = (labels != IGNORED).float()
+    return counted.new_zeros(utterances).index_add_(0, rows, counted)
+
+
 def utterance_losses(losses: Tensor, labels: Tensor, rows: Tensor, utterances: int) -> Tensor:
     """l(i, e) (eq. 7): the mean loss of each utterance's tokens."""
     sums = losses.new_zeros(utterances).index_add_(0, rows, losses)
-    counts = losses.new_zeros(utterances).index_add_(0, rows, (labels != IGNORED).to(losses.dtype))
-    return sums / counts.clamp_min(1)
+    return sums / token_counts(labels, rows, utterances).clamp_min(1)
 
 
 def weighted_loss(losses: Tensor, token_weights: Tensor, weighted_tokens: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from accelerate.utils import broadcast
+from accelerate.utils import broadcast, gather_object
 from torch import Tensor, nn
 from transformers import Seq2SeqTrainer, Seq2SeqTrainingArguments
 
@@ -22,8 +22,10 @@ from quasr_hf.training.batches import PACKED, WINDOWS, BatchFinisher, EpochRando
 from quasr_hf.training.callback import SampleLossCallback
 from quasr_hf.training.fast import FastWhisper, obstacle_to_fast_step
 from quasr_hf.training.graphs import GraphedStep, Step
-from quasr_hf.training.loss import IGNORED, token_losses, utterance_losses, weighted_loss
+from quasr_hf.training.loss import IGNORED, focal_factors, token_counts, token_losses, utterance_losses, weighted_loss
+from quasr_hf.training.orders import Order, OrderSampler, Schedule, utterances_per_step
 from quasr_hf.training.rows import ROWS, NumberedCollator, NumberedRows, read_ids_and_weights
+from quasr_hf.training.superloss import SuperLoss
 from quasr_hf.whisper.hardware import precision_of
 from quasr_hf.whisper.packing import send
 from quasr_hf.whisper.window import limited_to_windows
@@ -39,6 +41,9 @@ class WeightedSeq2SeqTrainer(Seq2SeqTrainer):
     cuda_graphs: on a GPU, replay the fast step as CUDA graphs.
     short_window: let the encoder hear each clip without its padding to 30 s. By default, as `fast`.
     token_ids: restrict the softmax to these tokens in training. They must cover every label.
+    focal_gamma: above 0, train with focal loss.
+    superloss_lambda: multiply the weights by SuperLoss's confidences, with this regularisation.
+    order: which rows each epoch holds, such as a `Curriculum`. By default, as the stock trainer's.
     """
 
     loss_is_scaled_for_ga = True
@@ -53,6 +58,9 @@ class WeightedSeq2SeqTrainer(Seq2SeqTrainer):
         cuda_graphs: bool = False,
         short_window: bool | None = None,
         token_ids: Sequence[int] | None = None,
+        focal_gamma: float = 0.0,
+        superloss_lambda: float | None = None,
+        order: Order | None = None,
         **stock_keywords: Any,
     ) -> None:
         super().__init__(model, _as_seq2seq_arguments(args, fast), *stock_arguments, **stock_keywords)
@@ -64,6 +72,11 @@ class WeightedSeq2SeqTrainer(Seq2SeqTrainer):
         self.short_window = (fast if short_window is None else short_window) and self._window_can_be_cut()
         self.token_ids = token_ids
         self._kept_tokens = None if token_ids is None else torch.tensor(sorted(token_ids), device=self.args.device)
+        self.focal_gamma, self.order = focal_gamma, order
+        self.superloss = None if superloss_lambda is None else SuperLoss(superloss_lambda, self.args.device)
+        if self.superloss:
+            require_weights_to_matter(self.args)
+        self._step_is_one_pass = self.fast and self.args.gradient_accumulation_steps == self.args.world_size == 1
         self.random = EpochRandom(self.args.seed)
         self._fast_model: FastWhisper | None = None
         self._fast_step: Step
@@ -94,6 +107,10 @@ class WeightedSeq2SeqTrainer(Seq2SeqTrainer):
                 "Keeping the full window: the short one needs Whisper, no SpecAugment and one GPU a process."
             )
         return possible
+
+    @property
+    def _has_own_method(self) -> bool:
+        return bool(self.focal_gamma or self.superloss or self.order)
 
     def _loss_logs(self) -> list[SampleLossCallback]:
         return [each for each in self.callback_handler.callbacks if isinstance(each, SampleLossCallback)]
@@ -128,9 +145,14 @@ class WeightedSeq2SeqTrainer(Seq2SeqTrainer):
         finally:
             self.data_collator = collator
 
+    def _get_train_sampler(self, train_dataset: Any = None) -> Any:
+        if self.order is None:
+            return super()._get_train_sampler(train_dataset)
+        return OrderSampler(self.order, Schedule.of(self.args, len(self._ids)), lambda: int(self.state.epoch or 0))
+
     def _checked_ids_and_weights(self, dataset: Any) -> tuple[list[Any], np.ndarray]:
         ids, weights = read_ids_and_weights(dataset)
-        if weights is None and not self.unweighted and not self._loss_logs():
+        if weights is None and not (self.unweighted or self._loss_logs() or self._has_own_method):
             raise QuasrError(
                 f"The train dataset has no {WEIGHT} column; a map with remove_columns drops it. Call "
                 "add_weights after the map, or attach a SampleLossCallback or pass unweighted=True "
@@ -146,7 +168,6 @@ class WeightedSeq2SeqTrainer(Seq2SeqTrainer):
     ) -> tuple[list[dict[str, Any]], Tensor]:
         """An optimiser step's batches, and eq. 11's denominator over all of them on all processes."""
         batches = [batch for _, batch in zip(range(num_batches), epoch_iterator, strict=False)]
-        weighted_tokens = 0.0
         for batch in batches:
             rows = batch[ROWS]
             weights = self._weights[rows.numbers]
@@ -154,8 +175,36 @@ class WeightedSeq2SeqTrainer(Seq2SeqTrainer):
                 weights[genuine:] = 0
                 batch[ROWS] = replace(rows, numbers=rows.numbers[:genuine])
             batch[WEIGHT] = torch.from_numpy(weights)
-            weighted_tokens += float(weights @ rows.token_counts)
-        return batches, self.accelerator.reduce(send(torch.tensor(weighted_tokens), device), "sum")
+        if self.superloss and batches and not self._step_is_one_pass:
+            self._apply_superloss_ahead(self.superloss, batches)
+        weighted_tokens = sum(float(batch[WEIGHT].numpy() @ batch[ROWS].token_counts) for batch in batches)
+        return batches, self.accelerator.reduce(send(torch.tensor(float(weighted_tokens)), device), "sum")
+
+    def _apply_superloss_ahead(self, superloss: SuperLoss, batches: list[dict[str, Any]]) -> None:
+        """Its threshold and eq. 11's denominator cover the whole step, so a step in parts needs its losses first."""
+        own = [
+            (loss, tokens > 0 and number < len(batch[ROWS].numbers))
+            for batch in batches
+            for number, (loss, tokens) in enumerate(zip(self._losses_of(batch), batch[ROWS].token_counts, strict=True))
+        ]
+        by_process = gather_object([own])
+        losses, counted = zip(*(row for rows in by_process for row in rows), strict=True)
+        confidences = superloss.step(*(torch.tensor(each, device=self.args.device) for each in (losses, counted))).cpu()
+        first = sum(map(len, by_process[: self.args.process_index]))
+        for batch in batches:
+            batch[WEIGHT] *= confidences[first : first + len(batch[WEIGHT])]
+            first += len(batch[WEIGHT])
+
+    @torch.no_grad()
+    def _losses_of(self, batch: dict[str, Any]) -> list[float]:
+        """Each utterance's loss, as its training pass will find it."""
+        inputs = {key: value for key, value in batch.items() if key not in (ROWS, WINDOWS)}
+        if PACKED in inputs:
+            inputs[PACKED] = inputs[PACKED].sent_to(self.args.device)
+        model = self.model_wrapped if self.fast else self.model
+        with limited_to_windows(self.model, batch[WINDOWS]) if WINDOWS in batch else nullcontext():
+            WeightedSeq2SeqTrainer.compute_loss(self, model.train(), self._prepare_inputs(inputs))
+        return self._utterance_losses.tolist()
 
     def _genuine_rows_in_last_batch(self) -> int | None:
         """Accelerate evens out the processes' last batches of an epoch with repeats, which must not count."""
@@ -191,13 +240,18 @@ class WeightedSeq2SeqTrainer(Seq2SeqTrainer):
             labels = torch.where(labels == IGNORED, IGNORED, torch.searchsorted(self._kept_tokens, labels))
 
         plain, smoothed = token_losses(logits, labels, self.args.label_smoothing_factor)
+        self._utterance_losses = utterance_losses(plain.detach(), labels, rows, len(weights))
+        if model.training and self.focal_gamma:
+            smoothed = smoothed * focal_factors(plain, self.focal_gamma)
+        if model.training and self.superloss and self._step_is_one_pass:
+            counted = token_counts(labels, rows, len(weights)) > 0
+            weights, num_items_in_batch = weights * self.superloss.step(self._utterance_losses, counted), None
         token_weights = weights[rows]
         if model.training and num_items_in_batch is not None:
             # The processes' gradients are averaged, and eq. 11 needs their sum.
             loss = weighted_loss(smoothed, token_weights, num_items_in_batch) * self.args.world_size
         else:
             loss = weighted_loss(smoothed, token_weights, (token_weights * (labels != IGNORED)).sum())
-        self._utterance_losses = utterance_losses(plain.detach(), labels, rows, len(weights))
         return (loss, outputs) if return_outputs else loss
 
     def training_step(self, model: nn.Module, inputs: dict[str, Any], num_items_in_batch: Any = None) -> Tensor:
@@ -255,13 +309,19 @@ class WeightedSeq2SeqTrainer(Seq2SeqTrainer):
         self.model_wrapped = self._fast_model
         return super().create_optimizer(self._fast_model)
 
+    def _save_optimizer_and_scheduler(self, output_dir: str) -> None:
+        super()._save_optimizer_and_scheduler(output_dir)
+        if self.superloss and self.args.should_save:
+            self.superloss.save(Path(output_dir))
+
+    def _load_optimizer_and_scheduler(self, checkpoint: str | None) -> None:
+        super()._load_optimizer_and_scheduler(checkpoint)
+        if self.superloss and checkpoint:
+            self.superloss.load(Path(checkpoint))
+
     def prediction_step(self, model: nn.Module, inputs: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         """Evaluation is unweighted, and `generate` refuses keys that it does not know."""
         return super().prediction_step(model, _model_inputs(inputs), *args, **kwargs)
-
-
-def utterances_per_step(args: Any) -> int:
-    return args.train_batch_size * args.gradient_accumulation_steps * args.world_size
 
 
 def require_weights_to_matter(args: Any) -> None:

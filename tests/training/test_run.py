@@ -110,6 +110,25 @@ def test_the_default_is_one_run_weighted_by_trust(demo_folder, demo_splits, mini
     assert not (finished.folder / "baseline").exists()
 
 
+def test_each_other_method_trains_a_model_of_its_own_in_the_baselines_steps(run, tmp_path):
+    baseline = run("baseline", variant="baseline").folder
+    ids = pd.read_csv(baseline / "weights.csv")["id"]
+    pd.DataFrame({"id": ids, "weight": [0, 3] * 8}).to_csv(tmp_path / "given.csv", index=False)
+    methods = {
+        "filter20": {"based_on": "TQ"},
+        "shuffled": {"based_on": "TQ"},
+        None: {"weights": tmp_path / "given.csv"},
+    }
+    methods |= {variant: {} for variant in ("focal", "superloss", "curriculum", "cartography")}
+    folders = {variant: run(str(variant), variant=variant, **own).folder for variant, own in methods.items()}
+    assert len({adapter(folder).numpy().tobytes() for folder in (baseline, *folders.values())}) == 8
+    assert {json.loads((folder / "run.json").read_text())["training"]["steps"] for folder in folders.values()} == {8}
+    assert pd.read_csv(folders[None] / "weights.csv")["weight"].tolist() == [0, 2] * 8
+    kept = pd.read_csv(folders["filter20"] / "weights.csv").query("weight > 0")["id"]
+    assert len(kept) == 13
+    assert set(pd.read_csv(folders["filter20"] / "sample_losses.csv")["id"]) == set(kept)
+
+
 def test_no_run_overwrites_another(run, corpora, miniature_whisper, tmp_path, monkeypatch):
     before = adapter(run(variant="baseline").folder)
     with pytest.raises(QuasrError, match="finished run"):
@@ -173,6 +192,12 @@ def test_models_with_128_mel_bins(run, tmp_path, caplog, decoder_layers):
         ({"push_to_hub": True}, "quasr push"),
         ({"per_device_train_batch_size": 1}, "cancels"),
         ({"max_steps": 2}, "last an epoch"),
+        ({"variant": "filter10"}, "--based_on AQ.*a_word"),
+        ({"variant": "cartography", "num_train_epochs": 1}, "two epochs"),
+        ({"variant": "superloss", "per_device_train_batch_size": 1}, "cancels"),
+        ({"variant": "given"}, "--weights FILE"),
+        ({"focal_gamma": 1}, "applies only to focal"),
+        ({"variant": "curriculum", "curriculum_start": 0}, "above 0"),
         ({"epochs": 3}, 'no training option "epochs"'),
     ],
 )

@@ -3,7 +3,7 @@ import torch
 
 from tests.launching import on_two_processes
 from tests.miniature import eq_11_alone, examples, relative_error, with_lora
-from tests.training.two_processes import WEIGHTS, train
+from tests.training.two_processes import METHODS, WEIGHTS, train
 
 
 @pytest.fixture(scope="module")
@@ -30,3 +30,10 @@ def test_each_process_ends_with_the_adapter_and_log_of_one_process(results, tmp_
         assert relative_error(own_moved, moved) < 1e-3
         assert [row[:2] for row in own_log] == [row[:2] for row in log]
         assert [row[2] for row in own_log] == pytest.approx([row[2] for row in log], rel=1e-4)
+
+
+@pytest.mark.parametrize("fast", [False, True])
+def test_superloss_focal_loss_and_a_curriculum_train_as_on_one_process(results, tmp_path, fast):
+    moved, *_ = train(tmp_path, fast, METHODS, per_device_train_batch_size=4, num_train_epochs=2, learning_rate=0.02)
+    for process in results:
+        assert relative_error(process["methods", fast][0], moved) < 2e-3
