@@ -1,4 +1,4 @@
-"""The card of a pushed run."""
+"""The card of a model: a pushed run, or an export."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -14,6 +14,8 @@ from quasr_hf.dataset.card import (
 )
 
 UNNAMED_BASE = "base-model"  # stands for a base model that was a local folder
+EXPORT_FILE = "export.json"  # beside the card of an export, in place of run.json
+_CLOSED_NOTE = "**Do not pass this model on.** It may have memorised recordings that are closed or withdrawn."
 
 _CALL = """```python
 from pathlib import Path
@@ -36,30 +38,51 @@ def render_model_card(
     repo_id: str, record: Mapping[str, Any], metrics: Mapping[str, Any], languages: Sequence[str]
 ) -> str:
     """README.md for a run, from the cleaned content of run.json and metrics.json."""
+    use = [
+        "With quasr_hf installed, this transcribes a clip of up to 30 s as the results were measured.",
+        f"The base model is not on the Hub: put a copy in a folder named `{UNNAMED_BASE}`, in the working directory."
+        * (record["settings"]["model"] == UNNAMED_BASE),
+        _CALL.format(repo_id=repo_id, language=languages[0]),
+        "`run.json` has the settings of training.",
+    ]
+    title, summary = repo_id.partition("/")[2], "A LoRA adapter for {base}"
+    return render_card(record, metrics, languages, title=title, library_name="peft", summary=summary, use=use)
+
+
+def render_card(
+    record: Mapping[str, Any],
+    metrics: Mapping[str, Any],
+    languages: Sequence[str],
+    *,
+    title: str,
+    library_name: str,
+    summary: str,
+    use: Sequence[str],
+    results_note: str = "",
+) -> str:
+    """What the cards of runs and of exports share. `summary` opens the first sentence, and names the `{base}`."""
     base, datasets, trained_on = record["settings"]["model"], record["datasets"], record["trained_on"]
     synthetic = any(dataset["synthetic"] for dataset in datasets)
     front_matter = {
         "pipeline_tag": "automatic-speech-recognition",
-        "library_name": "peft",
+        "library_name": library_name,
         **({} if base == UNNAMED_BASE else {"base_model": base}),
         "language": hub_languages(languages),
         "tags": ["quasr", "whisper", "lora", *["synthetic"] * synthetic],
     }
     sections = [
         yaml_block(front_matter),
-        f"# {plain(repo_id.partition('/')[2])}",
+        f"# {plain(title)}",
         SYNTHETIC_NOTE * synthetic,
-        f"A LoRA adapter for {'a Whisper model' if base == UNNAMED_BASE else plain(base)}, trained with "
+        _CLOSED_NOTE * any(dataset["access"]["closed"] for dataset in datasets),
+        f"{summary.format(base='a Whisper model' if base == UNNAMED_BASE else plain(base))}, trained with "
         f"quasr_hf (variant {plain(record['variant'])}) on {trained_on['utterances']:,} utterances, "
-        f"{trained_on['hours']:.2f} hours. Languages: {plain(', '.join(languages))}. "
-        "`run.json` has the settings.",
+        f"{trained_on['hours']:.2f} hours. Languages: {plain(', '.join(languages))}.",
         "## Results",
         *_results(metrics, record["variant"]),
+        results_note,
         "## Use",
-        "With quasr_hf installed, this transcribes a clip of up to 30 s as the results were measured.",
-        f"The base model is not on the Hub: put a copy in a folder named `{base}`, in the working directory."
-        * (base == UNNAMED_BASE),
-        _CALL.format(repo_id=repo_id, language=languages[0]),
+        *use,
         "## Training data",
         "These terms are the data's. No licence is stated for the model itself.",
         *(paragraph for dataset in datasets for paragraph in _source(dataset)),

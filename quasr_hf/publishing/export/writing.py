@@ -1,0 +1,116 @@
+"""`quasr export`: convert a run, scan and check the result, and only then put it in place."""
+
+import logging
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from quasr_hf.dataset.storage import CARD_FILE
+from quasr_hf.errors import QuasrError
+from quasr_hf.files import move_into_place, write_json, write_text
+from quasr_hf.publishing.export.card import render_export_card
+from quasr_hf.publishing.export.checking import count_agreeing, take_probes
+from quasr_hf.publishing.export.plain_whisper import plain_whisper
+from quasr_hf.publishing.export.provenance import Provenance, inputs_for_own_use
+from quasr_hf.publishing.export.runtime import Runtime
+from quasr_hf.publishing.leaks import refuse_leaks
+from quasr_hf.publishing.model_card import EXPORT_FILE
+from quasr_hf.publishing.permission import describe_permission, own_words
+from quasr_hf.publishing.upload import Upload
+from quasr_hf.whisper.loading import Recogniser
+
+logger = logging.getLogger(__name__)
+
+FORMATS = ("merged", "ct2")
+
+
+def export(run: Path | str, out: Path | str, format: str = "merged", *, datasets: Sequence[Path | str] = ()) -> Path:
+    """Write the run to the new folder `out`, for transformers (merged) or faster-whisper (ct2).
+
+    `datasets` are the new places of inputs that have moved.
+    """
+    run, out, runtime = Path(run), Path(out), runtime_for(format)
+    provenance = Provenance.of(run, inputs_for_own_use(run, list(map(Path, datasets))))
+    with _folder_written_whole(out) as folder:
+        written = write_export(run, folder, runtime, provenance)
+    logger.info("%s", "\n".join([f"Wrote {out}. Its {CARD_FILE} shows how to call {runtime.name}.", *written.notes]))
+    return out
+
+
+def runtime_for(format: str) -> Runtime:
+    if format not in FORMATS:
+        raise QuasrError(f'There is no export format "{format}". Choose {" or ".join(FORMATS)}.')
+    return import_module(f"{__package__}.{format}").RUNTIME  # ct2 needs an extra
+
+
+def write_export(
+    run: Path, folder: Path, runtime: Runtime, provenance: Provenance, repo_id: str | None = None
+) -> Upload:
+    """Fill an empty folder with an export that has passed the scan for leaks and the check against the run."""
+    recogniser, inputs = Recogniser.load(run), provenance.inputs
+    vocabulary = recogniser.vocabulary
+    multilingual = getattr(recogniser.model.generation_config, "lang_to_id", None)
+    codes = vocabulary.language_tokens if multilingual and len(vocabulary.language_tokens) > 1 else {}
+    probes = take_probes(recogniser, [each.dataset for each in inputs if each.dataset])
+    runtime.save(plain_whisper(recogniser, run), folder)
+    del recogniser  # before the runtime loads a second copy
+
+    write_json(folder / EXPORT_FILE, provenance.record)
+    write_text(folder / CARD_FILE, render_export_card(runtime, provenance, vocabulary, codes, repo_id))
+    words = [words for each in inputs for words in own_words(each.access)]
+    _refuse_leaks(_WithoutWeights("model", folder, [], provenance.local_paths, words))
+
+    transcribe = runtime.load(folder)
+    agreeing = sum(count_agreeing(probe, transcribe, codes.get(probe.language)) for probe in probes)
+    clips = sum(len(probe.clips) for probe in probes)
+    notes = [
+        f"Checked: {runtime.name} writes what the run's greedy decoding writes for {agreeing} of {clips} clips.",
+        *(describe_permission(each.recorded["name"], each.access) for each in inputs),
+    ]
+    return Upload("model", folder, notes, provenance.local_paths, words)
+
+
+class _WithoutWeights(Upload):
+    """CTranslate2's weights have no header, and read as text they would spell an address by chance."""
+
+    @property
+    def files(self) -> dict[str, Path]:
+        return {name: path for name, path in super().files.items() if path.suffix != ".bin"}
+
+
+def _refuse_leaks(upload: Upload) -> None:
+    try:
+        refuse_leaks(upload)
+    except QuasrError as leak:
+        raise QuasrError(f"Nothing was exported: {str(leak).partition(': ')[2]}") from None
+
+
+@contextmanager
+def _folder_written_whole(out: Path) -> Iterator[Path]:
+    """An empty folder that becomes `out` if the block succeeds. It clears what a killed export left."""
+    target = out.resolve()
+    if target.is_file() or (target.is_dir() and any(target.iterdir())):
+        raise QuasrError(f"{out} exists and is not an empty folder. Choose another --out, or delete it.")
+    workshop = target.with_name(f".{target.name}.partial")
+    folder = workshop / "model"
+    workshop.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(workshop / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise QuasrError(f"Another export is writing {out}. Wait, or choose another --out.") from None
+    try:
+        with lock:
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            yield folder
+            for path in list(folder.iterdir()):
+                move_into_place(path, path)  # onto the disk, before the folder has its name
+            if target.is_dir():
+                target.rmdir()
+            folder.rename(target)
+    finally:
+        shutil.rmtree(workshop, ignore_errors=True)
