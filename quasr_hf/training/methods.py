@@ -22,34 +22,28 @@ def check_variant(variant: str) -> None:
         raise QuasrError(f'There is no variant "{variant}". Choose from {", ".join(VARIANTS)}.')
 
 
-def _parameter(default: Any, variants: tuple[str, ...], summary: str, choices: tuple[str, ...] = ()) -> Any:
-    listed = f": {', '.join(choices)}" if choices else ""
-    metadata = {"help": f"{summary}{listed}" + f" (default: {default})" * bool(default)}
-    return field(default=default, metadata={**metadata, "variants": variants, "allowed": choices})
+def _parameter(default: Any, summary: str, choices: tuple[str, ...] | None = None) -> Any:
+    return field(
+        default=default, metadata={"help": summary + f" (default: {default})" * bool(default), "choices": choices}
+    )
 
 
 @dataclass(frozen=True)
 class Parameters:
-    """Each is read only by the variants that it names."""
-
-    normalisation: str = _parameter(
-        "rank", (*COMPONENTS, *_DERIVED), "how raw Q, T and A are put on one scale", tuple(NORMALISATIONS)
-    )
-    based_on: str = _parameter("AQ", _DERIVED, "the weights that the filters and shuffled start from", QUASR_VARIANTS)
-    focal_gamma: float = _parameter(2.0, (FOCAL,), "how far focal loss discounts easy tokens")
-    superloss_lambda: float = _parameter(1.0, (SUPERLOSS,), "how firmly SuperLoss holds its weights near 1")
-    curriculum_difficulty: str = _parameter("length", (CURRICULUM,), "what makes an utterance hard", ("length", "loss"))
-    curriculum_start: float = _parameter(0.2, (CURRICULUM,), "the share of utterances open at the first step")
-    curriculum_ramp: float = _parameter(0.5, (CURRICULUM,), "the share of steps after which all are open")
-    cartography_region: str = _parameter("ambiguous", (CARTOGRAPHY,), "the utterances to favour", REGIONS)
-    cartography_mode: str = _parameter(
-        "soft", (CARTOGRAPHY,), "weight by rank, or keep the top third", ("soft", "filter")
-    )
-    weights: str = _parameter("", (GIVEN,), "a CSV or TSV of id (or recording) and weight, for the variant given")
+    normalisation: str = _parameter("rank", "how raw Q, T and A are put on one scale", tuple(NORMALISATIONS))
+    based_on: str = _parameter("AQ", "the weights that the filters and shuffled start from", QUASR_VARIANTS)
+    focal_gamma: float = _parameter(2.0, "how far focal loss discounts easy tokens")
+    superloss_lambda: float = _parameter(1.0, "how firmly SuperLoss holds its weights near 1")
+    curriculum_difficulty: str = _parameter("length", "what makes an utterance hard", ("length", "loss"))
+    curriculum_start: float = _parameter(0.2, "the share of utterances open at the first step")
+    curriculum_ramp: float = _parameter(0.5, "the share of steps after which all are open")
+    cartography_region: str = _parameter("ambiguous", "the utterances to favour", REGIONS)
+    cartography_mode: str = _parameter("soft", "weight by rank, or keep the top third", ("soft", "filter"))
+    weights: str = _parameter("", "a CSV or TSV of id (or recording) and weight, for the variant given")
 
     def __post_init__(self) -> None:
         for each in fields(self):
-            value, allowed = getattr(self, each.name), each.metadata["allowed"]
+            value, allowed = getattr(self, each.name), each.metadata["choices"]
             if allowed and value not in allowed:
                 raise QuasrError(f'--{each.name} is "{value}". Choose from {", ".join(allowed)}.')
         for name, holds, limits in (
@@ -62,7 +56,16 @@ class Parameters:
                 raise QuasrError(f"--{name} is {value!r}. It must be a number, {limits}.")
 
 
-READERS = {each.name: each.metadata["variants"] for each in fields(Parameters)}  # parameter -> variants
+# The variants that read each parameter.
+READERS = {
+    "normalisation": (*COMPONENTS, *_DERIVED),
+    "based_on": _DERIVED,
+    "focal_gamma": (FOCAL,),
+    "superloss_lambda": (SUPERLOSS,),
+    **dict.fromkeys(("curriculum_difficulty", "curriculum_start", "curriculum_ramp"), (CURRICULUM,)),
+    **dict.fromkeys(("cartography_region", "cartography_mode"), (CARTOGRAPHY,)),
+    "weights": (GIVEN,),
+}
 
 
 @dataclass(frozen=True)
