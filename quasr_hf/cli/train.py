@@ -2,6 +2,7 @@
 
 import argparse
 import os
+from typing import Any
 
 import psutil
 import torch
@@ -15,11 +16,32 @@ from quasr_hf.training.summary import closing_table, lowest_weighted
 
 
 def main(argv: list[str]) -> None:
-    parser = HfArgumentParser(
-        [],
+    parser = training_parser(
         prog="quasr train",
         usage="quasr train [--dataset FOLDER ...] [--variant AQ] [--model NAME] [--output-dir RUN] [option ...]",
         description="Fine-tune Whisper with QuaSR weights. Flags override corpus.yaml, which overrides the preset.",
+    )
+    parser.add_argument("--variant", help=f"{', '.join(VARIANTS)} (default: {DEFAULT_VARIANT})")
+    add_switch(parser, "evaluate_untuned", "also measure the model's errors before tuning")
+    flags = parse_training_flags(parser, argv, Parameters)
+
+    use_all_cores()
+    run = train(**flags)
+    if is_main_process():
+        sections = [
+            closing_table(run.metrics),
+            *([] if run.weights is None else [lowest_weighted(run.weights)]),
+        ]
+        print("", *sections, f"The run is in {run.folder}", sep="\n\n")
+
+
+def training_parser(prog: str, usage: str, description: str) -> Any:
+    """A parser with the first flags of any command that trains. Add its own, then call `parse_training_flags`."""
+    parser = HfArgumentParser(
+        [],
+        prog=prog,
+        usage=usage,
+        description=description,
         formatter_class=argparse.HelpFormatter,
         argument_default=argparse.SUPPRESS,
     )
@@ -30,30 +52,25 @@ def main(argv: list[str]) -> None:
         metavar="FOLDER_OR_HUB_ID",
         help="default: dataset_builders/nguna if it is built, or else the synthetic demo",
     )
-    parser.add_argument("--variant", help=f"{', '.join(VARIANTS)} (default: {DEFAULT_VARIANT})")
     parser.add_argument("--preset", help=" or ".join(PRESETS))
-    for name, summary in (
-        ("accept_scores", "under --preset paper, accept scores that are not SQUIM's and MMS's"),
-        ("evaluate_untuned", "also measure the model's errors before tuning"),
-    ):
-        parser.add_argument(f"--{name.replace('_', '-')}", f"--{name}", action="store_true", help=summary)
-    for options in (Parameters, Recipe, Seq2SeqTrainingArguments):
+    add_switch(parser, "accept_scores", "under --preset paper, accept scores that are not SQUIM's and MMS's")
+    return parser
+
+
+def add_switch(parser: Any, name: str, summary: str) -> None:
+    parser.add_argument(*dict.fromkeys([f"--{name.replace('_', '-')}", f"--{name}"]), action="store_true", help=summary)
+
+
+def parse_training_flags(parser: Any, argv: list[str], *own_options: type) -> dict[str, Any]:
+    """The flags that were typed, with those of these dataclasses, of the recipe and of the stock trainer."""
+    for options in (*own_options, Recipe, Seq2SeqTrainingArguments):
         parser._add_dataclass_arguments(options)
     for action in parser._actions:
         action.default = argparse.SUPPRESS  # only what the user typed may override a preset
-    flags = vars(parser.parse_args(argv))
-
-    _use_all_cores()
-    run = train(**flags)
-    if is_main_process():
-        sections = [
-            closing_table(run.metrics),
-            *([] if run.weights is None else [lowest_weighted(run.weights)]),
-        ]
-        print("", *sections, f"The run is in {run.folder}", sep="\n\n")
+    return vars(parser.parse_args(argv))
 
 
-def _use_all_cores() -> None:
+def use_all_cores() -> None:
     """With no configuration, `accelerate launch` limits even a lone process to one thread."""
     launched_alone = "ACCELERATE_MIXED_PRECISION" in os.environ and "WORLD_SIZE" not in os.environ
     if launched_alone and os.environ.get("OMP_NUM_THREADS") == "1":
