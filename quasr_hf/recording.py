@@ -1,11 +1,12 @@
 """Cutting 16 kHz mono clips from a recording of any length, without loading the rest of it."""
 
+import math
 import re
 import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -30,6 +31,7 @@ MEDIA_SUFFIXES = AUDIO_SUFFIXES + VIDEO_SUFFIXES
 
 # Playlists are left out: under a media file's name, one could make FFmpeg read other files.
 _FFMPEG_FORMATS = "mov,matroska,avi,mpeg,mpegts,mxf,asf,ogg,aac,amr,mp3,wav,w64,flac,aiff,caf,au,nistsphere"
+_FFMPEG_LIMITS = ("-protocol_whitelist", "file", "-format_whitelist", _FFMPEG_FORMATS)
 _MP3_RUN_UP_S = 0.5  # an MP3 frame borrows bits from earlier ones, so the first after a seek decode wrongly
 _RESAMPLER_RUN_UP_S = 0.2  # a whole number of samples at every usual rate
 _UNKNOWN_FRAMES = 2**62  # libsndfile reports more than this of a streamed FLAC or a cut-off Ogg
@@ -76,11 +78,11 @@ class Recording:
         samples = _mix(frames) if channel is None else frames[:, channel - 1]
         return samples if rate == SAMPLE_RATE else soxr.resample(samples, rate, SAMPLE_RATE)
 
-    def blocks(self, length_s: int) -> Iterator[np.ndarray]:
-        """All that `read` can give, in blocks of which only the last is shorter."""
-        for start_s in count(0, length_s):
-            before_s = min(start_s, _RESAMPLER_RUN_UP_S)
-            samples = self.read(start_s - before_s, start_s + length_s + _RESAMPLER_RUN_UP_S)
+    def blocks(self, length_s: int, start_s: float = 0, end_s: float = math.inf) -> Iterator[np.ndarray]:
+        """What `read` would give, in blocks of which only the last is shorter."""
+        for from_s in count(start_s, length_s):
+            before_s = min(from_s - start_s, _RESAMPLER_RUN_UP_S)
+            samples = self.read(from_s - before_s, min(from_s + length_s + _RESAMPLER_RUN_UP_S, end_s))
             block = samples[round(before_s * SAMPLE_RATE) :][: length_s * SAMPLE_RATE]
             if len(block):
                 yield block
@@ -104,6 +106,17 @@ def open_recording(path: Path, scratch: Path | None = None) -> Iterator[Recordin
             _decode_with_ffmpeg(path, decoded)
             sound, promised_s = stack.enter_context(soundfile.SoundFile(decoded)), None
         yield Recording(sound, promised_s)
+
+
+def stated_duration_s(path: Path) -> float:
+    """The length that a file's header gives, without decoding it. 0 if it gives none."""
+    with suppress(soundfile.LibsndfileError), soundfile.SoundFile(path) as sound:
+        if sound.frames < _UNKNOWN_FRAMES:
+            return sound.frames / sound.samplerate
+    command = ["ffprobe", *_FFMPEG_LIMITS, "-show_entries", "format=duration", "-of", "csv=p=0", f"file:{path}"]
+    with suppress(OSError, ValueError):
+        return float(subprocess.run(command, capture_output=True).stdout)
+    return 0.0
 
 
 def _mix(frames: np.ndarray) -> np.ndarray:
@@ -149,7 +162,7 @@ def _decode_with_ffmpeg(path: Path, wav: Path) -> None:
         )
     command = [
         *(ffmpeg, "-nostdin", "-loglevel", "error"),
-        *("-protocol_whitelist", "file", "-format_whitelist", _FFMPEG_FORMATS),
+        *_FFMPEG_LIMITS,
         *("-i", f"file:{path}", "-map", "0:a:0"),
         # Silence fills a late start or a gap in the sound track, so times stay those of the video.
         *("-af", f"aresample={SAMPLE_RATE}:async=1:first_pts=0"),

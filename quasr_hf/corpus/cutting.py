@@ -94,8 +94,11 @@ def _cut(utterance: Utterance, recording: Recording) -> Cut | Skip:
         return utterance.skipped(Reason.TRUNCATED, detail)
     if len(samples) < round(MIN_DURATION_S * SAMPLE_RATE):
         return utterance.skipped(Reason.TOO_SHORT, f"under {MIN_DURATION_S} s")
-    low, high = samples.min(), samples.max()
-    if high - low <= _SILENT_RANGE:
+    if is_silent(samples):
         return utterance.skipped(Reason.SILENT)
     # Resampling can overshoot full scale, which 16-bit storage would clip.
-    return Cut(utterance, start, samples[: round(MAX_DURATION_S * SAMPLE_RATE)] / max(1, high, -low))
+    return Cut(utterance, start, samples[: round(MAX_DURATION_S * SAMPLE_RATE)] / max(1, np.abs(samples).max()))
+
+
+def is_silent(samples: np.ndarray) -> bool:
+    return bool(np.ptp(samples) <= _SILENT_RANGE)

@@ -1,7 +1,8 @@
 """Cutting long recordings at their pauses, into pieces like the clips that a model was trained on."""
 
 import logging
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -24,7 +25,7 @@ _SHORTEST_PAUSE_S = 0.1
 _CLAUSE_PAUSE_S = 0.4  # ends a piece that has grown longer than usual
 _UTTERANCE_PAUSE_S = 1.0  # always ends a piece
 _MARGIN_S = 0.4  # of silence that a piece keeps on each side
-_SPEECH_MARGIN_S = 0.06  # for the weak sounds at the edges of a word
+_LEAD_S = 0.06  # for a weak first sound; the detector lingers about as long over the last
 _SHORTEST_LIMIT_S = 3.0  # even for a model of single words
 _CUT_SHORT_S = 1.0
 
@@ -67,15 +68,19 @@ def cut_file(path: Path, usual_s: float, longest_s: float) -> Iterator[Piece]:
     `usual_s` and `longest_s` are the lengths of a typical and a long training clip.
     """
     with open_recording(path) as recording:
-        yield from cut_recording(recording, path.name, usual_s, longest_s)
+        read_s = yield from cut_recording(recording, usual_s, longest_s)
+    if recording.promised_s and recording.promised_s > read_s + _CUT_SHORT_S:
+        logger.warning("%s is cut short: it holds %.0f s of its %.0f s.", path.name, read_s, recording.promised_s)
 
 
-def cut_recording(recording: Recording, name: str, usual_s: float, longest_s: float) -> Iterator[Piece]:
-    """`cut_file` for a recording that is open already."""
+def cut_recording(
+    recording: Recording, usual_s: float, longest_s: float, start_s: float = 0, end_s: float = math.inf
+) -> Generator[Piece, None, float]:
+    """`cut_file` for a stretch of an open recording. Returns the time at which the sound ended."""
     longest_s = min(max(longest_s, _SHORTEST_LIMIT_S), MAX_DURATION_S)
     # What has not been cut yet, from frame `passed` of the recording.
     samples, probabilities, passed = np.zeros(0, np.float32), np.zeros(0, np.float32), 0
-    for block in chain(with_speech_probabilities(recording.blocks(_BLOCK_S)), [None]):
+    for block in chain(with_speech_probabilities(recording.blocks(_BLOCK_S, start_s, end_s)), [None]):
         if block:
             samples, probabilities = np.concatenate([samples, block[0]]), np.concatenate([probabilities, block[1]])
         speech = find_speech(probabilities, usual_s, longest_s)
@@ -86,12 +91,10 @@ def cut_recording(recording: Recording, name: str, usual_s: float, longest_s: fl
             if heard[1] > settled:
                 done = min(done, heard[0])
                 break
-            yield _piece(samples, passed, spoken, heard)
+            yield _piece(samples, start_s + passed * FRAME_S, spoken, heard)
         if block:
             samples, probabilities, passed = samples[done * FRAME_SAMPLES :], probabilities[done:], passed + done
-    read_s = passed * FRAME_S + len(samples) / SAMPLE_RATE
-    if recording.promised_s and recording.promised_s > read_s + _CUT_SHORT_S:
-        logger.warning("%s is cut short: it holds %.0f s of its %.0f s.", name, read_s, recording.promised_s)
+    return start_s + passed * FRAME_S + len(samples) / SAMPLE_RATE
 
 
 def find_speech(probabilities: np.ndarray, usual_s: float, longest_s: float) -> list[Span]:
@@ -132,12 +135,12 @@ def _with_margins(speech: list[Span], length: int) -> list[Span]:
     return [(max(start - margin, bounds[n]), min(end + margin, bounds[n + 1])) for n, (start, end) in enumerate(speech)]
 
 
-def _piece(samples: np.ndarray, passed: int, spoken: Span, heard: Span) -> Piece:
+def _piece(samples: np.ndarray, offset_s: float, spoken: Span, heard: Span) -> Piece:
     own = samples[heard[0] * FRAME_SAMPLES : heard[1] * FRAME_SAMPLES].copy()
-    first = (passed + heard[0]) * FRAME_SAMPLES
-    start_s, end_s = first / SAMPLE_RATE, (first + len(own)) / SAMPLE_RATE
-    speech_start_s = max(start_s, (passed + spoken[0]) * FRAME_S - _SPEECH_MARGIN_S)
-    speech_end_s = min(end_s, (passed + spoken[1]) * FRAME_S + _SPEECH_MARGIN_S)
+    start_s = round(offset_s + heard[0] * FRAME_S, 6)
+    end_s = round(start_s + len(own) / SAMPLE_RATE, 6)
+    speech_start_s = max(start_s, offset_s + spoken[0] * FRAME_S - _LEAD_S)
+    speech_end_s = min(end_s, offset_s + spoken[1] * FRAME_S)
     return Piece(start_s, end_s, own, speech_start_s, speech_end_s)
 
 

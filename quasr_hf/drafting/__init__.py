@@ -1,0 +1,1 @@
+"""Drafting transcripts of new recordings with a tuned model."""
