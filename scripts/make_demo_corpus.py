@@ -6,16 +6,15 @@ Each faulty utterance is named on its file's "note" tier, which a build does not
 and espeak-ng.
 """
 
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import soundfile
 from damage import KINDS
 from pympi import Eaf
+from synthesis import synthesise, write_opus
 
-from quasr_hf.audio import SAMPLE_RATE, load_audio
+from quasr_hf.audio import SAMPLE_RATE
 from quasr_hf.dataset.demo import DEMO_CORPUS
 
 # Each letter, and the espeak-ng phonemes that voice it.
@@ -43,11 +42,7 @@ def invent_word(random: np.random.Generator) -> Word:
 
 
 def speak(words: list[Word], speaker: str, random: np.random.Generator) -> np.ndarray:
-    voice, pace = SPEAKERS[speaker]
-    style = ["-v", voice, "-s", str(pace + random.integers(-12, 13)), "-p", str(random.integers(40, 60))]
-    phonemes = f"[[{' '.join(word.phonemes for word in words)}]]"
-    wav = subprocess.run(["espeak-ng", "--stdout", *style, phonemes], capture_output=True, check=True).stdout
-    return np.pad(np.trim_zeros(load_audio({"bytes": wav})), SAMPLE_RATE // 8)
+    return synthesise(f"[[{' '.join(word.phonemes for word in words)}]]", *SPEAKERS[speaker], random)
 
 
 def mistranscribe(words: list[str], other: list[str], random: np.random.Generator) -> tuple[list[str], str]:
@@ -90,12 +85,7 @@ def write_recording(path: Path, speaker: str, lexicon: list[Word], random: np.ra
         if note:
             eaf.add_annotation(f"note@{speaker}", *span, f"planted: {note}")
     sound = np.concatenate([*pieces, np.zeros(SAMPLE_RATE // 2)])
-    sound = 0.6 * sound + random.normal(0, 3e-4, len(sound))
-    with soundfile.SoundFile(
-        path.with_suffix(".ogg"), "w", SAMPLE_RATE, 1, "OPUS", format="OGG", compression_level=0.955
-    ) as file:
-        for block in np.array_split(sound, 100):
-            file.write(block)
+    write_opus(path.with_suffix(".ogg"), 0.6 * sound + random.normal(0, 3e-4, len(sound)))
     path.unlink(missing_ok=True)  # pympi would keep it as a .bak
     eaf.to_file(str(path))
 
