@@ -24,17 +24,20 @@ from quasr_hf.publishing.permission import describe_permission, own_words
 from quasr_hf.publishing.pseudonyms import Pseudonyms
 from quasr_hf.publishing.run_access import TrainingInput, permitted_inputs
 from quasr_hf.publishing.upload import Upload
+from quasr_hf.recognition.figures import BY_SPEAKER
 from quasr_hf.training.run_folder import METRICS_FILE, RUN_FILE, read_run
 
 _ADAPTER_CONFIG, _ADAPTER, _DECODING = "adapter_config.json", "adapter_model.safetensors", "decoding.json"
 _BASE_KEY = "base_model_name_or_path"
 _REQUIRED = (_ADAPTER_CONFIG, _ADAPTER, _DECODING, METRICS_FILE)
-_COPIED = (_ADAPTER, "tokenizer.json", "vocab.json", "merges.txt", "added_tokens.json", "normalizer.json")
+_CTC_HEAD, _NGRAM_TEXTS = "ctc_head.safetensors", "ngram_texts.json"
+_COPIED = (_ADAPTER, _CTC_HEAD, "tokenizer.json", "vocab.json", "merges.txt", "added_tokens.json", "normalizer.json")
 _CLEANED = (
     *(_ADAPTER_CONFIG, _DECODING, METRICS_FILE, "generation_config.json", "processor_config.json"),
     *("preprocessor_config.json", "tokenizer_config.json", "special_tokens_map.json"),
 )
 _RUN_KEYS = ("format_version", "variant", "preset", "versions", "trained_on")
+_PRIVATE_KEYS = (BY_SPEAKER, "rubric")  # people's names, and words from the transcripts
 _CACHED_MODEL = re.compile(r"models--([\w.-]+?)--([\w.-]+)[/\\]snapshots[/\\]")
 
 
@@ -51,7 +54,7 @@ def stage_run(
     configs = {name: _read_json(run / name) for name in _CLEANED if (run / name).is_file()}
     trained_from = configs[_ADAPTER_CONFIG].get(_BASE_KEY) or ""
     base = _shared_base(trained_from, base_model)
-    shared = without_local_details(configs) | {RUN_FILE: _shared_record(record, inputs, base)}
+    shared = _without_private(without_local_details(configs)) | {RUN_FILE: _shared_record(record, inputs, base)}
     shared[_ADAPTER_CONFIG][_BASE_KEY] = base
     shared = _renamed(shared, _names_to_hide(inputs))
     for name, content in shared.items():
@@ -66,7 +69,7 @@ def stage_run(
     return Upload(
         repo_type="model",
         staging=staging,
-        notes=_notes(inputs, base),
+        notes=_notes(inputs, base, has_ngrams=(run / _NGRAM_TEXTS).is_file()),
         local_paths=[str(place) for place in places if place.is_absolute()],
         own_words=[words for each in inputs for words in own_words(each.access)],
     )
@@ -77,6 +80,12 @@ def _read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
     except ValueError as error:
         raise QuasrError(f"{path} is damaged ({error}). Restore it, or train again.") from error
+
+
+def _without_private(content: Any) -> Any:
+    if isinstance(content, dict):
+        return {key: _without_private(entry) for key, entry in content.items() if key not in _PRIVATE_KEYS}
+    return list(map(_without_private, content)) if isinstance(content, list) else content
 
 
 def _shared_base(trained_from: str, given: str | None) -> str:
@@ -127,14 +136,19 @@ def _renamed(content: Any, names: Mapping[str, str]) -> Any:
     return names.get(content, content)
 
 
-def _notes(inputs: Sequence[TrainingInput], base: str) -> list[str]:
+def _notes(inputs: Sequence[TrainingInput], base: str, has_ngrams: bool) -> list[str]:
     unnamed = (
         "The base model was a folder on this machine, and does not go. Pass --base-model with its Hub id, or "
         f'else whoever loads this run needs a copy of it in a folder named "{UNNAMED_BASE}".'
     )
+    without_ngrams = (
+        f"{_NGRAM_TEXTS} holds the train transcripts, and does not go. A downloaded copy decodes without their "
+        "n-grams, so it may make more errors than were measured."
+    )
     return [
         unnamed if base == UNNAMED_BASE else f"Base model: {base}.",
         *(describe_permission(each.recorded["name"], each.access) for each in inputs),
-        "No transcripts, predictions or checkpoints go. Not hidden: the datasets' names, the archive's "
-        "citations, which are owed as credit, and whatever the model has memorised, names included.",
+        "No transcripts, predictions, figures by speaker or checkpoints go. Not hidden: the datasets' names, the "
+        "archive's citations, which are owed as credit, and whatever the model has memorised, names included.",
+        *[without_ngrams] * has_ngrams,
     ]

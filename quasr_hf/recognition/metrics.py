@@ -7,12 +7,8 @@ import evaluate
 import jiwer
 
 from quasr_hf.errors import QuasrError
+from quasr_hf.recognition.figures import NO_REFERENCES, NORMALISATION
 from quasr_hf.text import PLAIN, Orthography, normalise
-
-NORMALISATION = (
-    "NFC, lower case, punctuation removed, white space collapsed; combining marks, declared letters, "
-    "and apostrophes and hyphens attached to a word are kept; CER counts spaces"
-)
 
 
 class ErrorRates(evaluate.Metric):
@@ -40,7 +36,7 @@ class ErrorRates(evaluate.Metric):
             predictions = [normalise(text, orthography) for text in predictions]
             references = [normalise(text, orthography) for text in references]
         if not any(references):
-            raise QuasrError("There are no reference words to measure errors against. Check the text column.")
+            raise QuasrError(NO_REFERENCES)
         return {
             "wer": 100 * jiwer.wer(references, predictions),
             "cer": 100 * jiwer.cer(references, predictions),

@@ -9,6 +9,7 @@ from quasr_hf.dataset.folder import open_dataset
 from quasr_hf.files import write_json
 from quasr_hf.publishing.push import push
 from quasr_hf.training.run_folder import finish, read_run
+from quasr_hf.whisper.guides import CTC_FILE, TEXTS_FILE
 from tests.corpora import build, write_catalogue, write_clips, write_sound, write_story, write_text
 from tests.publishing.mock_hub import TOKEN
 
@@ -235,3 +236,22 @@ def test_the_call_on_the_card_transcribes_with_the_received_run(hub, run, tmp_pa
         {"print": printed.append},
     )
     assert [type(text) for text in printed] == [str]
+
+
+def test_speakers_figures_and_a_rubric_stay_at_home(hub, run):
+    metrics = json.loads((run / "metrics.json").read_text())
+    test = metrics["test"] | {"wer_interval": [38.5, 44.0], "by_speaker": {"Quillafern": {"wer": 3.0}}}
+    rubric = {"syntax": {"prep_errors": [{"prep": "wuzzlo"}]}}
+    write_json(run / "metrics.json", metrics | {"test": test, "baseline": {"test": test}, "rubric": rubric})
+    push(run, REPO)
+    assert not hub.leaked("Quillafern", "wuzzlo")
+    assert json.loads(hub.repos[STORED].files["metrics.json"])["baseline"]["test"]["wer_interval"] == [38.5, 44.0]
+
+
+def test_the_ctc_head_goes_and_the_text_for_ngrams_does_not(hub, run, caplog):
+    caplog.set_level("INFO", "quasr_hf")
+    shutil.copyfile(run / "adapter_model.safetensors", run / CTC_FILE)
+    write_json(run / TEXTS_FILE, {"sw": ["wuzzlo"]})
+    push(run, REPO)
+    assert CTC_FILE in hub.repos[STORED].files and not hub.leaked("wuzzlo")
+    assert "decodes without their n-grams" in caplog.text

@@ -13,7 +13,7 @@ from quasr_hf.dataset.record import BuildRecord
 from quasr_hf.scores.verdicts import DOUBTED, OVERLAP
 
 _SCORES = ["trust", "a_raw", "q_raw", "t_raw"]
-_TEXTS = ["id", "language", "speaker", "source_file", "tier", "recording", "raw_text", "text"]
+_TEXTS = ["id", "language", "speaker", "item", "source_file", "tier", "recording", "raw_text", "text"]
 _EXPLANATIONS = ["trust_reason", "trust_words", "trust_heard"]
 _COLUMNS = [*_TEXTS, "start", "end", "duration", "reviewed", *_SCORES, *_EXPLANATIONS]
 

@@ -5,19 +5,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from rapidfuzz.distance import Levenshtein
 
 from quasr_hf.corpus.decisions import key_of
-from quasr_hf.corpus.utterance import TEST
+from quasr_hf.corpus.utterance import TEST, TRAIN, VALIDATION
 from quasr_hf.dataset.folder import OpenedDataset
 from quasr_hf.errors import QuasrError
 from quasr_hf.publishing.local_details import shareable_scorer
 from quasr_hf.publishing.report.charts import curves, histogram, round_up
+from quasr_hf.recognition.figures import COUNTS, also_in_train, count_errors, pooled_rates
+from quasr_hf.recognition.rubric import Rubric
+from quasr_hf.recognition.rubric.tables import CAVEAT, dimensions_of
 from quasr_hf.training.run_folder import LOSSES_FILE, PREDICTIONS_FILE, WEIGHTS_FILE, read_run
 from quasr_hf.weighting import COMPONENTS
 
 _WORST_SHOWN = 15
-_COUNTS = ["words", "word_errors", "characters", "character_errors"]
 
 
 def describe_run(folder: Path, dataset: OpenedDataset, clips: pd.DataFrame) -> dict[str, Any]:
@@ -30,12 +31,14 @@ def describe_run(folder: Path, dataset: OpenedDataset, clips: pd.DataFrame) -> d
         )
     losses = _read(folder / LOSSES_FILE, {"epoch": int, "loss": float}, clips)
     predictions = _read(folder / PREDICTIONS_FILE, dict.fromkeys(("split", "reference", "hypothesis"), str), clips)
-    test = _with_errors(predictions[predictions["split"] == TEST])
+    predictions = _with_errors(predictions)
+    test, validation = (predictions[predictions["split"] == split] for split in (TEST, VALIDATION))
+    rubric = Rubric(clips[clips["split"] == TRAIN].assign(orthography=dataset.orthography))
     weight = weights["weight"]
     speakers = pd.concat(
         [
             weights.groupby("speaker")["weight"].agg(trained="size", weight="mean"),
-            _rates(test.groupby("speaker")[_COUNTS].sum()).assign(tested=test.groupby("speaker").size()),
+            _rates(test.groupby("speaker")[COUNTS].sum()).assign(tested=test.groupby("speaker").size()),
         ],
         axis=1,
     )
@@ -51,20 +54,24 @@ def describe_run(folder: Path, dataset: OpenedDataset, clips: pd.DataFrame) -> d
         "effective_size": weight.sum() ** 2 / (weight**2).sum(),
         "weights": histogram(weight, round_up(weight.max()), weights["wrong"]),
         "tested": len(test),
-        "errors": _rates(test[_COUNTS].sum().to_frame().T).iloc[0].to_dict(),
+        "errors": pooled_rates(test[COUNTS].to_numpy()) if test["words"].any() else None,
+        "also_in_train": also_in_train(clips.loc[test.index], clips.loc[weights.index]),
         "speakers": speakers.sort_values(["cer", "weight"], ascending=[False, True]).to_dict("index"),
         "worst": worst.to_dict("index"),
+        "validated": len(validation),
+        "rubric": {language: dimensions_of(own) for language, own in rubric.diagnose(validation).items()},
+        "rubric_caveat": CAVEAT,
     }
 
 
 def _read(path: Path, columns: dict[str, type], clips: pd.DataFrame) -> pd.DataFrame:
-    """The rows about these clips, by utterance key, with `speaker` and `wrong` added."""
+    """The rows about these clips, by utterance key, with `language`, `speaker` and `wrong` added."""
     try:
         table = pd.read_csv(path, usecols=["id", *columns], dtype={"id": str, **columns}, keep_default_na=False)
     except (OSError, ValueError) as error:
         raise QuasrError(f"{path} cannot be read ({error}). Restore it, or leave out --run.") from error
     table.index = pd.Index(map(key_of, table["id"]), dtype=clips.index.dtype)
-    return table.join(clips[["speaker", "wrong"]], how="inner")
+    return table.join(clips[["language", "speaker", "wrong"]], how="inner")
 
 
 def _with_errors(predictions: pd.DataFrame) -> pd.DataFrame:
@@ -72,16 +79,7 @@ def _with_errors(predictions: pd.DataFrame) -> pd.DataFrame:
     references, hypotheses = (
         predictions[column].str.replace(r"^'([-=+@])", r"\1", regex=True) for column in ("reference", "hypothesis")
     )
-    counts = [
-        (
-            len(said.split()),
-            Levenshtein.distance(said.split(), heard.split()),
-            len(said),
-            Levenshtein.distance(said, heard),
-        )
-        for said, heard in zip(references, hypotheses, strict=True)
-    ]
-    counted = pd.DataFrame(counts, predictions.index, _COUNTS, dtype=float)
+    counted = pd.DataFrame(count_errors(references, hypotheses), predictions.index, COUNTS)
     return predictions.assign(reference=references, hypothesis=hypotheses, **counted)
 
 

@@ -98,6 +98,19 @@ def test_a_run_is_measured_on_this_dataset_alone(tmp_path, folder, rows):
     assert "1 other dataset" in words and "has changed since" in words and tmp_path.name not in words
 
 
+def test_the_rubric_is_of_the_validation_clips_and_their_words_stay_text(tmp_path, folder, rows):
+    run = write_run(tmp_path / "run", rows)
+    words = report(folder, run=run)[0]
+    assert "Commonest errors" not in words
+    assert "1 of 2 test speakers also occur in training" in words and "1 of 1 test recordings" in words
+    texts = {"validation": {"reference": "x<b> " * 4 + "x<b>", "hypothesis": "x " * 4 + "x"}}
+    texts["test"] = {"reference": "zzzzzzzz", "hypothesis": ""}
+    write_table(run / "predictions.csv", [{"id": rows[n]["id"], "split": s, **texts[s]} for n, s in enumerate(texts)])
+    words = report(folder, run=run)[0]
+    assert "Phonology: 15 of 20 graphemes wrong (75.0%)" in words
+    assert "&lt; b &gt; 5 5 100" in words and "z z" not in words
+
+
 def test_a_run_on_other_data_is_refused(tmp_path, folder, rows):
     run = write_run(tmp_path / "run", [{"id": f"bis-{n}"} for n in range(6)])
     with pytest.raises(QuasrError, match="no clip of corpus"):
