@@ -1,5 +1,6 @@
-"""Greedy decoding of many clips at once."""
+"""Transcripts of many clips at once, with the window, language token and vocabulary of training."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -8,127 +9,127 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from quasr_hf.processes import is_main_process, share_out
-from quasr_hf.whisper.features import (
-    FRAMES_PER_POSITION,
-    FRAMES_PER_S,
-    FULL_WINDOW_FRAMES,
-    fill_window,
-    short_window,
-)
+from quasr_hf.recognition.opinions import CtcOpinion, DecoderOpinion, NGramOpinion, padded_rows
+from quasr_hf.recognition.search import Opinion, search
+from quasr_hf.whisper.features import FRAMES_PER_POSITION, FRAMES_PER_S, is_steady
 from quasr_hf.whisper.loading import Recogniser
-from quasr_hf.whisper.network import Attention, Decoder, Encoder
-from quasr_hf.whisper.packing import Layout, attend_padded, send
+from quasr_hf.whisper.network import Decoder, Encoder
+from quasr_hf.whisper.packing import Layout
 from quasr_hf.whisper.store import FeatureStore
 
 # The audio's keys and values for one batch. A CPU does best with few; a GPU needs many to be kept busy.
 _BATCH_BYTES = {"cpu": 96 << 20, "cuda": 1 << 30}
+_CTC_WEIGHT, _NGRAM_WEIGHT = 0.4, 0.4  # the decoder's is 1 less the first
+_SILENT_ABOVE = 0.3  # the CTC probability of an empty transcript
+_LOOP = re.compile(r"(.{1,80}?)\1{2,}.{0,80}$", re.DOTALL)
 
 
 @dataclass(frozen=True)
 class Hypothesis:
     text: str
     looped: bool  # stopped at the token limit for its clip's length, not by the model
+    tokens: list[int]  # the text's, without the prefix or the end
+
+
+@dataclass(frozen=True)
+class DecodedBatch:
+    indices: list[int]
+    hypotheses: list[Hypothesis]
+    # So that a further pass, such as one for word times, need not encode the clips again.
+    decoder: Decoder  # its logits cover the run's tokens, in order
+    audio: tuple[Tensor, ...]  # as from `Decoder.project_audio`
+    clips: Layout
 
 
 def decode(
     recogniser: Recogniser, features: FeatureStore, languages: Sequence[str], dtype: torch.dtype, greedy: bool = False
 ) -> list[Hypothesis]:
-    """A transcript for each clip, with the window, language token and vocabulary of training."""
-    model, vocabulary, speller = recogniser.model, recogniser.vocabulary, recogniser.speller
-    device = model.device
-    token_ids = torch.tensor(vocabulary.token_ids or range(speller.end_id + 1), device=device)
-    encoder, decoder = Encoder(model.get_encoder(), dtype), Decoder(model, dtype, token_ids)
-    prefixes = {language: speller.prefix(code) for language, code in vocabulary.language_tokens.items()}
-    counts = features.frame_counts
-    windows = [short_window(count) if recogniser.short_window else FULL_WINDOW_FRAMES for count in counts]
+    """By the run's own beam search, or else greedily by the decoder alone. Processes share the work."""
+    listener = _Listener(recogniser, features, languages, dtype, greedy)
     progress = tqdm(
-        total=len(counts), desc="Decoding", unit="clip", leave=False, disable=None if is_main_process() else True
+        total=len(features), desc="Decoding", unit="clip", leave=False, disable=None if is_main_process() else True
     )
 
-    @torch.inference_mode()
-    def decode_batch(batch: list[int]) -> dict[int, Hypothesis]:
-        clips = Layout.of([windows[i] // FRAMES_PER_POSITION for i in batch]).to(device)
-        frames = send(torch.cat([fill_window(features[i], windows[i]) for i in batch]), device)
-        limits = [min(vocabulary.token_limit(counts[i] / FRAMES_PER_S), speller.room) for i in batch]
-        prefix = torch.tensor([prefixes[languages[i]] for i in batch], device=device)
-        cache = _Cache(decoder.project_audio(encoder(frames, clips)), clips, prefix.shape[1] + max(limits))
-        written = _write_greedily(decoder, cache, prefix, limits, token_ids, speller.end_id)
-        progress.update(len(batch))
-        return {
-            index: Hypothesis(speller.read(tokens), len(tokens) >= limit)
-            for index, tokens, limit in zip(batch, written, limits, strict=True)
-        }
+    def decode_batch(indices: list[int]) -> dict[int, Hypothesis]:
+        hypotheses = listener.decode(indices).hypotheses
+        progress.update(len(indices))
+        return dict(zip(indices, hypotheses, strict=True))
 
-    row_bytes = 2 * model.config.decoder_layers * model.config.d_model * dtype.itemsize
-    frames_per_batch = _BATCH_BYTES.get(device.type, _BATCH_BYTES["cpu"]) // row_bytes * FRAMES_PER_POSITION
     with progress:
-        decoded = share_out(decode_batch, list(_batches(counts, windows, frames_per_batch)))
+        decoded = share_out(decode_batch, list(listener.batches()))
     hypotheses = {index: hypothesis for batch in decoded for index, hypothesis in batch.items()}
-    return [hypotheses[index] for index in range(len(counts))]
+    return [hypotheses[index] for index in range(len(features))]
 
 
-def _batches(counts: Sequence[int], windows: Sequence[int], frames_per_batch: int) -> Iterator[list[int]]:
-    """Clips of like length together, longest first, so that they finish together."""
-    remaining = sorted(range(len(counts)), key=lambda index: -counts[index])
-    while remaining:
-        size = max(1, frames_per_batch // windows[remaining[0]])
-        yield remaining[:size]
-        remaining = remaining[size:]
+def decode_batches(
+    recogniser: Recogniser, features: FeatureStore, languages: Sequence[str], dtype: torch.dtype, greedy: bool = False
+) -> Iterator[DecodedBatch]:
+    """As `decode`, a batch at a time and all in this process."""
+    listener = _Listener(recogniser, features, languages, dtype, greedy)
+    return map(listener.decode, listener.batches())
 
 
-class _Cache:
-    """Keys and values, as [clips, heads, length, width], for the clips that are still being decoded."""
+class _Listener:
+    def __init__(
+        self, recogniser: Recogniser, features: FeatureStore, languages: Sequence[str], dtype: torch.dtype, greedy: bool
+    ) -> None:
+        model, vocabulary, self._speller = recogniser.model, recogniser.vocabulary, recogniser.speller
+        self._recogniser, self._features, self._device = recogniser, features, model.device
+        self._codes = [vocabulary.language_tokens[language] for language in languages]
+        self._beams = 1 if greedy else recogniser.beams
+        self._token_ids = list(vocabulary.token_ids or range(self._speller.end_id + 1))
+        self._softmax = torch.tensor(self._token_ids, device=model.device)
+        self._encoder, self._decoder = Encoder(model.get_encoder(), dtype), Decoder(model, dtype, self._softmax)
+        self._ctc = recogniser.guides.ctc.to(model.device) if recogniser.guides.ctc and self._beams > 1 else None
+        self._ngrams = recogniser.ngrams if self._beams > 1 else {}
 
-    def __init__(self, audio: Sequence[Tensor], clips: Layout, text_length: int) -> None:
-        rows = clips.offsets[:-1, None] + torch.arange(clips.longest, device=clips.offsets.device)
-        self.audible = (rows < clips.offsets[1:, None])[:, None, None]
-        rows = rows.clamp_max(len(audio[0]) - 1)
-        self.audio = [part[rows].transpose(1, 2).contiguous() for part in audio]
-        count, heads, _, width = self.audio[0].shape
-        self.text = [part.new_empty(count, heads, text_length, width) for part in audio]
-        self.length = 0
+    def batches(self) -> Iterator[list[int]]:
+        """Clips of like length together, longest first, so that they finish together."""
+        config, counts = self._recogniser.model.config, self._features.frame_counts
+        row_bytes = 2 * config.decoder_layers * config.d_model * self._decoder.dtype.itemsize
+        row_bytes += row_bytes * (self._beams // 4) + (16 * len(self._token_ids) if self._ctc else 0)
+        frames = _BATCH_BYTES.get(self._device.type, _BATCH_BYTES["cpu"]) // row_bytes * FRAMES_PER_POSITION
+        remaining = sorted(range(len(counts)), key=lambda index: -counts[index])
+        while remaining:
+            size = max(1, frames // self._recogniser.window(counts[remaining[0]]))
+            yield remaining[:size]
+            remaining = remaining[size:]
 
-    def attend_to_text(self, layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        keys, values = (part[:, :, : self.length + 1] for part in self.text[2 * layer : 2 * layer + 2])
-        keys[:, :, -1], values[:, :, -1] = key, value
-        return attend_padded(query[:, :, None], keys, values)
+    @torch.inference_mode()
+    def decode(self, indices: list[int]) -> DecodedBatch:
+        features = [self._features[index] for index in indices]
+        encoded, clips = self._encoder.hear(features, [self._recogniser.window(len(each)) for each in features])
+        audio = self._decoder.project_audio(encoded)
+        codes, end = [self._codes[index] for index in indices], self._token_ids.index(self._speller.end_id)
+        prefix = torch.tensor(list(map(self._speller.prefix, codes)), device=self._device)
 
-    def attend_to_audio(self, layer: int, query: Tensor) -> Tensor:
-        keys, values = self.audio[2 * layer : 2 * layer + 2]
-        return attend_padded(query[:, :, None], keys, values, audible=self.audible)
+        decoder = DecoderOpinion(self._decoder, audio, clips, prefix, self._beams, self._softmax)
+        opinions: list[tuple[float, Opinion]] = [(1 - _CTC_WEIGHT if self._ctc else 1, decoder)]
+        limits = list(map(self._token_limit, features))
+        if self._ctc:
+            heard = self._ctc(encoded.split(clips.lengths))[:, : clips.longest].log_softmax(dim=2)
+            ctc = CtcOpinion(heard, padded_rows(clips)[1], self._beams, end)
+            opinions.append((_CTC_WEIGHT, ctc))
+            # The decoder never met a clip without words, and would outvote the head on one.
+            silent = (ctc.next_scores()[:, 0, end].exp() > _SILENT_ABOVE).tolist()
+            limits = [0 if quiet else limit for quiet, limit in zip(silent, limits, strict=True)]
+        if all(code in self._ngrams for code in codes):
+            models = [self._ngrams[code] for code in codes]
+            opinions.append((_NGRAM_WEIGHT, NGramOpinion(models, self._beams, end, self._device)))
 
-    def keep(self, clips: Tensor) -> None:
-        self.audible = self.audible[clips]
-        for parts in (self.audio, self.text):
-            for number, part in enumerate(parts):
-                parts[number] = part[clips]
+        written = search(opinions, torch.tensor(limits, device=self._device), self._beams, end)
+        hypotheses = [self._hypothesis(each, limit) for each, limit in zip(written, limits, strict=True)]
+        return DecodedBatch(indices, hypotheses, self._decoder, audio, clips)
 
+    def _token_limit(self, features: Tensor) -> int:
+        if is_steady(features):
+            return 0
+        return min(self._recogniser.vocabulary.token_limit(len(features) / FRAMES_PER_S), self._speller.room)
 
-def _write_greedily(
-    decoder: Decoder, cache: _Cache, prefix: Tensor, limits: Sequence[int], token_ids: Tensor, end_id: int
-) -> list[list[int]]:
-    attention = Attention(cache.attend_to_text, cache.attend_to_audio)
-    positions = torch.arange(prefix.shape[1] + max(limits), device=prefix.device)
-
-    def next_tokens(tokens: Tensor) -> Tensor:
-        logits = decoder(tokens, positions[cache.length, None], attention)
-        cache.length += 1
-        return token_ids[logits.argmax(dim=1)]
-
-    for forced in prefix.T:
-        tokens = next_tokens(forced)
-    written: list[list[int]] = [[] for _ in limits]
-    in_cache, unfinished = list(range(len(limits))), set(range(len(limits)))
-    while True:
-        for clip, token in zip(in_cache, tokens.tolist(), strict=True):
-            if clip in unfinished and token != end_id:
-                written[clip].append(token)
-            if token == end_id or len(written[clip]) >= limits[clip]:
-                unfinished.discard(clip)
-        if not unfinished:
-            return written
-        if len(unfinished) <= len(in_cache) // 2:
-            kept = torch.tensor([n for n, clip in enumerate(in_cache) if clip in unfinished]).to(tokens.device)
-            cache.keep(kept)
-            tokens, in_cache = tokens[kept], sorted(unfinished)
-        tokens = next_tokens(tokens)
+    def _hypothesis(self, written: list[int], limit: int) -> Hypothesis:
+        tokens = [self._token_ids[place] for place in written[:limit]]
+        text, looped = self._speller.read(tokens), 0 < limit <= len(tokens)
+        if looped and self._beams > 1:
+            text = _LOOP.sub(r"\1", text).strip()
+            tokens = self._speller.spell(text, self._recogniser.vocabulary.by_character)
+        return Hypothesis(text, looped, tokens)

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from quasr_hf.whisper.features import FRAMES_PER_POSITION, fill_window, log_mel, short_window
+from quasr_hf.whisper.features import FRAMES_PER_POSITION, log_mel, short_window
 from quasr_hf.whisper.hardware import compute_dtype
 from quasr_hf.whisper.loading import load_whisper
 from quasr_hf.whisper.network import Encoder
-from quasr_hf.whisper.packing import Layout
+from quasr_hf.whisper.packing import pack_windows
 
 ENCODER_MODEL = "openai/whisper-tiny"
 STATE_WIDTH = 384
@@ -35,10 +35,10 @@ class Clips:
         """For each clip, the encoder's [positions, width] states, 50 to the second."""
         features = [log_mel(_levelled(samples), _MEL_BINS) for samples in self.samples]
         order = sorted(range(len(features)), key=lambda number: len(features[number]))
-        windows = [fill_window(features[number], short_window(len(features[number]))) for number in order]
-        layout = Layout.of([len(window) // FRAMES_PER_POSITION for window in windows]).to(self.device)
+        ordered = [features[number] for number in order]
+        frames, layout = pack_windows(ordered, [short_window(len(each)) for each in ordered], self.device)
         encoder = frozen_encoder(self.device)
-        hidden = encoder.embed(torch.cat(windows).to(self.device), layout)
+        hidden = encoder.embed(frames, layout)
         for block in encoder.blocks[:_LAYERS]:
             hidden = encoder.apply_block(block, hidden, layout)
         by_clip = dict(zip(order, hidden.split(layout.lengths), strict=True))

@@ -13,8 +13,8 @@ from transformers.models.whisper.modeling_whisper import shift_tokens_right
 
 from quasr_hf.errors import QuasrError
 from quasr_hf.training.loss import IGNORED
-from quasr_hf.whisper.features import FRAMES_PER_POSITION, fill_window, short_window, trim_padding
-from quasr_hf.whisper.packing import Layout, send
+from quasr_hf.whisper.features import FRAMES_PER_POSITION, short_window, trim_padding
+from quasr_hf.whisper.packing import Layout, pack_windows, send
 from quasr_hf.whisper.window import pad_windows
 
 PACKED, WINDOWS = "packed", "windows"  # keys of a finished batch
@@ -61,8 +61,7 @@ class PackedBatch:
         texts = Layout.of(lengths.tolist())
         rows = torch.from_numpy(np.repeat(order, lengths))
         return cls(
-            torch.cat([fill_window(clips[row], windows[row]) for row in order]),
-            Layout.of([windows[row] // FRAMES_PER_POSITION for row in order]),
+            *pack_windows([clips[row] for row in order], [windows[row] for row in order], torch.device("cpu")),
             tokens[rows, texts.positions],
             labels[rows, texts.positions],
             rows,

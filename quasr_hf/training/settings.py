@@ -31,13 +31,14 @@ class Recipe:
     character_targets: bool = _option(True, "spell targets one character at a time, where they fit")
     restricted_softmax: bool = _option(True, "keep only the train targets' tokens and the 256 bytes")
     augment: bool = _option(True, "stretch and mask the features afresh each epoch")
+    beams: int = _option(8, "the width of the search, which a CTC head and n-grams guide; 1 is greedy decoding")
     fast: bool = _option(True, "use the fast step, which computes the same as the plain one")
     cuda_graphs: bool = _option(False, "on a GPU, replay the fast step as CUDA graphs (not yet proven on one)")
     stand_in: str = _option("", "the Whisper language that stands for each of ours, as in llp=mi,erk=sw")
 
     def __post_init__(self) -> None:
-        if self.lora_rank < 1:
-            raise QuasrError("--lora_rank must be 1 or more.")
+        if self.lora_rank < 1 or self.beams < 1:
+            raise QuasrError("--lora_rank and --beams must be 1 or more.")
         if not all("=" in pair for pair in filter(None, self.stand_in.split(","))):
             raise QuasrError(f'Write --stand_in as pairs such as llp=mi,erk=sw, not "{self.stand_in}".')
 
@@ -68,6 +69,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "character_targets": False,
         "restricted_softmax": False,
         "augment": False,
+        "beams": 1,
     },
 }
 # A flag such as --logging_steps would do nothing under the presets' strategies.

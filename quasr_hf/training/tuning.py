@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +14,17 @@ from quasr_hf.corpus.utterance import TRAIN
 from quasr_hf.dataset.folder import OpenedDataset
 from quasr_hf.dataset.weights import ID
 from quasr_hf.errors import QuasrError
+from quasr_hf.processes import on_main_process
 from quasr_hf.recognition.evaluation import Evaluation, evaluate_speech
 from quasr_hf.recognition.speech import Speech, read_speech
 from quasr_hf.training.callback import SampleLossCallback
 from quasr_hf.training.examples import Examples
+from quasr_hf.training.guides import fit_ctc_head
 from quasr_hf.training.settings import Recipe
 from quasr_hf.training.supervision import Supervisor, last_whole_checkpoint
 from quasr_hf.training.trainer import WeightedSeq2SeqTrainer
 from quasr_hf.whisper.features import FRAMES_PER_S
+from quasr_hf.whisper.guides import Guides
 from quasr_hf.whisper.hardware import precision_of
 from quasr_hf.whisper.loading import Recogniser, load_whisper
 from quasr_hf.whisper.vocabulary import Speller, Vocabulary, assign_language_tokens
@@ -114,11 +118,17 @@ class Tuning:
         if checkpoint:
             logger.info("Going on from %s.", checkpoint)
         trainer.train(checkpoint)
-        return self.finish(trainer), log.losses
+        return self.finish(trainer, examples), log.losses
 
-    def finish(self, trainer: "RunTrainer") -> Recogniser:
-        """The trained model, with all else that decoding uses."""
-        return trainer.recogniser
+    def finish(self, trainer: "RunTrainer", examples: Examples | None = None) -> Recogniser:
+        """The trained model, with what guides its beam search."""
+        recogniser = replace(trainer.recogniser, beams=self.recipe.beams)
+        if self.recipe.beams == 1 or not self.vocabulary.token_ids:
+            return recogniser
+        heard, args = examples or self.examples(), trainer.args
+        ctc = on_main_process(lambda: fit_ctc_head(recogniser, heard, precision_of(args), args.seed))
+        texts = self.train.rows.groupby(self.train.rows["language"].map(self.language_tokens))["text"]
+        return replace(recogniser, guides=Guides(ctc, {code: own.tolist() for code, own in texts}))
 
     def release(self, recogniser: Recogniser) -> None:
         """Take the adapter off the base model, which training left as it was."""
@@ -126,17 +136,20 @@ class Tuning:
 
     def evaluate(self, recogniser: Recogniser, args: Any) -> dict[str, Evaluation]:
         dtype = precision_of(args)
-        return {split: evaluate_speech(recogniser, speech, dtype) for split, speech in self.held_out.items()}
+        return {
+            split: evaluate_speech(recogniser, speech, dtype, trained_on=self.train.rows)
+            for split, speech in self.held_out.items()
+        }
 
 
 class RunTrainer(WeightedSeq2SeqTrainer):
-    """Evaluates during training as the run does at its end: WER and CER on the validation split."""
+    """Evaluates during training by WER and CER on the validation split, decoding greedily."""
 
     recogniser: Recogniser
 
     def evaluate(self, *_: Any, **__: Any) -> dict[str, float]:
         speech: Speech = self.eval_dataset
-        measured = evaluate_speech(self.recogniser, speech, precision_of(self.args)).metrics
+        measured = evaluate_speech(self.recogniser, speech, precision_of(self.args), greedy=True).metrics
         metrics = {"eval_wer": measured["wer"], "eval_cer": measured["cer"]}
         self.log(metrics)
         self.control: Any = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)

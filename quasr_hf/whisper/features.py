@@ -16,6 +16,8 @@ FULL_WINDOW_FRAMES = round(MAX_DURATION_S * FRAMES_PER_S)
 FRAMES_PER_POSITION = 2  # the stride of the encoder's second convolution
 # Coarse enough that the clips of a batch fall into a few groups of equal windows.
 WINDOW_STEP_FRAMES = 64
+_EDGE_FRAMES, _SYLLABLE_FRAMES = 3, 12
+_STEADY_DB = 5
 
 
 def log_mel(samples: np.ndarray, mel_bins: int) -> Tensor:
@@ -46,6 +48,15 @@ def short_window(frames: int, full_window: int = FULL_WINDOW_FRAMES) -> int:
 def fill_window(features: Tensor, window: int) -> Tensor:
     """[window, mel_bins]: the features, cut short or continued with their last frame."""
     return torch.cat([features[:window], features[-1:].expand(max(0, window - len(features)), -1)])
+
+
+def is_steady(features: Tensor) -> bool:
+    """Silence, hum or hiss: no band of the spectrum rises or falls, as some do with every syllable."""
+    inner = features[_EDGE_FRAMES : -2 * _EDGE_FRAMES]
+    if len(inner) < 3 * _SYLLABLE_FRAMES:
+        return False
+    bands = torch.nn.functional.avg_pool2d(inner[None].float(), (_SYLLABLE_FRAMES, features.shape[1] // 5))[0]
+    return float((bands.amax(dim=0) - bands.amin(dim=0)).max()) < _STEADY_DB / 40  # a unit of the features is 40 dB
 
 
 def trim_padding(features: Tensor) -> Tensor:

@@ -3,7 +3,8 @@
 import copy
 import json
 from collections.abc import Collection
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,9 +13,13 @@ from transformers import AutoConfig, WhisperForConditionalGeneration, WhisperPro
 
 from quasr_hf.errors import QuasrError
 from quasr_hf.files import write_json
+from quasr_hf.whisper.features import FULL_WINDOW_FRAMES, short_window
+from quasr_hf.whisper.guides import Guides
+from quasr_hf.whisper.ngrams import NGrams
 from quasr_hf.whisper.vocabulary import Speller, Vocabulary
 
 DECODING_FILE = "decoding.json"
+_CHARACTER_ORDER, _TOKEN_ORDER = 10, 4  # of the n-grams
 
 
 def load_whisper(name: str) -> Any:
@@ -39,6 +44,23 @@ class Recogniser:
     processor: Any
     vocabulary: Vocabulary
     short_window: bool
+    beams: int = 1
+    guides: Guides = field(default_factory=Guides)
+
+    def window(self, frames: int) -> int:
+        return short_window(frames) if self.short_window else FULL_WINDOW_FRAMES
+
+    @cached_property
+    def ngrams(self) -> dict[str, NGrams]:
+        """By Whisper language code, over the places of the restricted softmax."""
+        speller, by_character = self.speller, self.vocabulary.by_character
+        places = {token: place for place, token in enumerate(self.vocabulary.token_ids or ())}
+        order = _CHARACTER_ORDER if by_character else _TOKEN_ORDER
+
+        def spelt(text: str) -> list[int]:
+            return [places[token] for token in (*speller.spell(text, by_character), speller.end_id) if token in places]
+
+        return {code: NGrams(list(map(spelt, texts)), len(places), order) for code, texts in self.guides.texts.items()}
 
     @property
     def speller(self) -> Speller:
@@ -61,7 +83,9 @@ class Recogniser:
         (folder / "README.md").unlink(missing_ok=True)  # PEFT's blank template of a model card
         self.processor.save_pretrained(folder)
         self._generation_config().save_pretrained(folder)
-        write_json(folder / DECODING_FILE, {"short_window": self.short_window, **asdict(self.vocabulary)})
+        self.guides.save(folder)
+        settings = {"short_window": self.short_window, "beams": self.beams, **asdict(self.vocabulary)}
+        write_json(folder / DECODING_FILE, settings)
 
     def _generation_config(self) -> Any:
         """For stock `generate`, whose own list bans colons, brackets and word-initial apostrophes."""
@@ -80,7 +104,7 @@ class Recogniser:
         from peft import PeftConfig, PeftModel  # slow to import, and scoring does without it
 
         settings = json.loads((folder / DECODING_FILE).read_text(encoding="utf-8"))
-        short_window = settings.pop("short_window")
+        listening = settings.pop("short_window"), settings.pop("beams"), Guides.load(folder)
         base = load_whisper(PeftConfig.from_pretrained(folder).base_model_name_or_path)
         model = PeftModel.from_pretrained(base, folder)
-        return cls(model, WhisperProcessor.from_pretrained(folder), Vocabulary(**settings), short_window)
+        return cls(model, WhisperProcessor.from_pretrained(folder), Vocabulary(**settings), *listening)

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from quasr_hf.whisper.features import FRAMES_PER_POSITION
-from quasr_hf.whisper.packing import Layout, attend
+from quasr_hf.whisper.packing import Layout, attend, pack_windows
 
 Transform = Callable[[Tensor], Tensor]
 Fuse = Callable[[Sequence[Any]], Transform]  # linear layers that share an input, as one with joined outputs
@@ -87,6 +87,11 @@ class Encoder:
         for block in self.blocks:
             hidden = self.apply_block(block, hidden, clips)
         return self.norm(hidden)
+
+    def hear(self, features: Sequence[Tensor], windows: Sequence[int]) -> tuple[Tensor, Layout]:
+        """The packed states of clips that are each [frames, mel_bins] and heard in a window of their own."""
+        frames, clips = pack_windows(features, windows, self.positions.device)
+        return self(frames, clips), clips
 
     def embed(self, frames: Tensor, clips: Layout) -> Tensor:
         even, odd = frames.to(self.dtype).unflatten(0, (-1, FRAMES_PER_POSITION)).unbind(1)

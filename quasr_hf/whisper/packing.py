@@ -12,6 +12,8 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from quasr_hf.whisper.features import FRAMES_PER_POSITION, fill_window
+
 # A CPU keeps the kernels that it prepares for each shape. Packed batches bring ever new shapes, whose kernels
 # take a fraction of a millisecond to prepare and a gigabyte to keep.
 os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "128")
@@ -46,6 +48,12 @@ def send(tensor: Tensor, device: torch.device) -> Tensor:
     if device.type == "cuda" and tensor.is_cpu:
         return tensor.pin_memory().to(device, non_blocking=True)
     return tensor.to(device)
+
+
+def pack_windows(features: Sequence[Tensor], windows: Sequence[int], device: torch.device) -> tuple[Tensor, Layout]:
+    """The clips' frames end to end, each filled to its window, and where their states will lie."""
+    frames = torch.cat([fill_window(each, window) for each, window in zip(features, windows, strict=True)])
+    return send(frames, device), Layout.of([window // FRAMES_PER_POSITION for window in windows]).to(device)
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, queries: Layout, keys: Layout, causal: bool) -> Tensor:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -5,6 +7,8 @@ from transformers import GenerationConfig, WhisperProcessor
 
 from quasr_hf.recognition.decoding import decode
 from quasr_hf.whisper.features import fill_window
+from quasr_hf.whisper.guides import Guides
+from quasr_hf.whisper.heads import Heads
 from quasr_hf.whisper.loading import Recogniser, load_whisper
 from quasr_hf.whisper.store import FeatureStore
 from quasr_hf.whisper.vocabulary import Vocabulary
@@ -21,7 +25,8 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def features():
     random = np.random.default_rng(0)
-    return FeatureStore([random.normal(0, 0.02 * n, 5000 * n).astype("float32") for n in range(1, 10)], 80)
+    swelling = [random.normal(0, 0.02 * n, 5000 * n) * np.linspace(0.1, 1, 5000 * n) for n in range(1, 10)]
+    return FeatureStore([clip.astype("float32") for clip in swelling], 80)
 
 
 def recogniser(folder, device, short_window):
@@ -58,3 +63,46 @@ def test_a_transcript_does_not_depend_on_the_rest_of_its_batch(folder, features,
     monkeypatch.setattr("quasr_hf.recognition.decoding._BATCH_BYTES", {"cpu": 1})
     assert decode(*arguments) == together
     assert len({len(each.text) for each in together}) > 2
+
+
+def test_silence_hiss_and_hum_give_no_words(folder):
+    hiss, hum = np.random.default_rng(0).normal(0, 0.05, 40000), 0.1 * np.sin(np.arange(40000) * 0.02)
+    clips = [np.zeros(40000), hiss, hum + hiss / 100, hiss * np.linspace(0.1, 1, 40000)]
+    store = FeatureStore([clip.astype("float32") for clip in clips], 80)
+    *steady, swelling = decode(recogniser(folder, "cpu", True), store, ["erk"] * 4, torch.float32)
+    assert [(each.text, each.looped) for each in steady] == [("", False)] * 3
+    assert swelling.text
+
+
+def guided(folder, device, ctc=None, texts=None):
+    guides = Guides(ctc, texts or {})
+    return replace(recogniser(folder, device, short_window=True), beams=4, guides=guides)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_saved_guided_search_does_not_depend_on_the_batch(folder, features, device, tmp_path, monkeypatch):
+    torch.manual_seed(0)
+    width = load_whisper(folder).config.d_model
+    original = guided(folder, device, Heads(1, width, len(LETTERS_AND_END)).eval(), {"mi": ["abc:de", "hgf"]})
+    arguments = features, ["erk"] * len(features), torch.float32
+    together = decode(original, *arguments)
+    assert together != decode(replace(original, guides=Guides()), *arguments)
+    original.save(tmp_path)
+    loaded = Recogniser.load(tmp_path)
+    loaded.model.to(device)
+    monkeypatch.setattr("quasr_hf.recognition.decoding._BATCH_BYTES", {"cpu": 1})
+    assert decode(loaded, *arguments) == together
+
+
+def test_a_search_that_repeats_itself_keeps_one_turn_of_the_loop(folder, features, monkeypatch):
+    looping = [4, *[1, 2, 3] * 20]  # "dabcabc..."
+    monkeypatch.setattr("quasr_hf.recognition.decoding.search", lambda _, limits, *__: [looping] * len(limits))
+    hypotheses = decode(guided(folder, "cpu"), features, ["erk"] * len(features), torch.float32)
+    assert {(each.text, each.looped) for each in hypotheses} == {("dabc", True)}
+
+
+def test_a_clip_in_which_the_ctc_head_hears_nothing_has_no_words(folder, features):
+    deaf = Heads(1, load_whisper(folder).config.d_model, len(LETTERS_AND_END)).eval()
+    deaf.output.bias.data[..., -1] = 30
+    hypotheses = decode(guided(folder, "cpu", deaf), features, ["erk"] * len(features), torch.float32)
+    assert {each.text for each in hypotheses} == {""}

@@ -1,0 +1,93 @@
+"""Fitting the CTC head that guides decoding, once the adapter is trained."""
+
+import math
+
+import numpy as np
+import torch
+from scipy.signal import lfilter
+from torch import Tensor
+from torch.nn import functional
+
+from quasr_hf.audio import SAMPLE_RATE
+from quasr_hf.training.examples import Examples, augment
+from quasr_hf.whisper.features import FRAMES_PER_POSITION, FRAMES_PER_S, log_mel, short_window
+from quasr_hf.whisper.heads import Heads, batches_by_length, seeded, train_heads
+from quasr_hf.whisper.loading import Recogniser
+from quasr_hf.whisper.network import Encoder
+from quasr_hf.whisper.packing import send
+
+_MOST_FRAMES = 2 * 3600 * FRAMES_PER_S  # so that the encoder's states fit in memory
+_BATCH, _EPOCHS, _PEAK_RATE = 16, 8, 4e-3
+_LEAST_STEPS_PER_EPOCH = 40
+_NOISE_SHARE = 0.06  # of clips with nothing to write, which no corpus has
+_ENCODED_FRAMES = 8192  # at a time
+# CTC writes one token a position at most. Beyond this share it would cut fast speech short.
+_MOST_TOKENS_PER_POSITION = 0.7
+
+
+def fit_ctc_head(recogniser: Recogniser, examples: Examples, dtype: torch.dtype, seed: int) -> Heads | None:
+    """A head over the frozen tuned encoder, trusting each transcript as training did. None if CTC cannot serve."""
+    token_ids, device = recogniser.vocabulary.token_ids, recogniser.model.device
+    counts = np.array(examples.features.frame_counts)
+    targets = [each[examples.prefix_length : -1] for each in examples.targets]
+    density = np.array(list(map(len, targets))) * FRAMES_PER_POSITION / counts
+    if token_ids is None or np.quantile(density, 0.9) > _MOST_TOKENS_PER_POSITION:
+        return None
+    blank = token_ids.index(recogniser.speller.end_id)
+    weights = np.ones(len(counts)) if examples.weights is None else np.array(examples.weights)
+
+    with seeded(seed, device) as random:
+        rows = random.permutation(np.flatnonzero(weights > 0.05 * weights.mean()))
+        rows = rows[counts[rows].cumsum() <= _MOST_FRAMES]
+        features = [augment(examples.features[row], random) for row in rows]
+        labels = [torch.from_numpy(np.searchsorted(token_ids, targets[row])) for row in rows]
+        noises = [log_mel(_noise(random), features[0].shape[1]) for _ in range(math.ceil(_NOISE_SHARE * len(rows)))]
+        states = _encode(recogniser, features + noises, dtype)
+        labels += [labels[0][:0]] * len(noises)
+        weights = np.append(weights[rows], [weights.mean()] * len(noises))
+        head = Heads(1, states[0].shape[1], len(token_ids)).to(device)
+        head.standardise_like(states)
+        head.output.bias.data[..., blank] = math.log(len(token_ids))  # most frames are blank
+
+        def loss_of(batch: list[int]) -> Tensor:
+            lengths = [len(labels[i]) for i in batch]
+            losses = functional.ctc_loss(
+                head([states[i] for i in batch]).log_softmax(dim=2).transpose(0, 1),
+                send(torch.cat([labels[i] for i in batch]), device),
+                [len(states[i]) for i in batch],
+                lengths,
+                blank,
+                reduction="none",
+                zero_infinity=True,
+            )
+            shares = weights[batch] / (weights[batch] @ np.maximum(lengths, 10))
+            return losses @ send(torch.from_numpy(shares).float(), device)
+
+        size = min(_BATCH, len(states))
+        steps = _EPOCHS * min(len(states), max(len(states) // size, _LEAST_STEPS_PER_EPOCH))
+        batches = batches_by_length(list(map(len, states)), [range(len(states))], size, steps, random)
+        train_heads(head, batches, loss_of, _PEAK_RATE)
+    return head.cpu()
+
+
+def _noise(random: np.random.Generator) -> np.ndarray:
+    """Hiss or rumble of any level, which swells and fades, with a few knocks."""
+    length = int(random.uniform(1, 5) * SAMPLE_RATE)
+    swell = np.exp(np.interp(np.linspace(0, 5, length), range(6), random.normal(0, random.uniform(0, 1), 6)))
+    knocks = (random.random(length) < random.uniform(0, 1.5) / SAMPLE_RATE) * random.uniform(10, 500)
+    sound = lfilter([1], [1, -random.uniform(0, 0.999)], random.normal(0, 1, length) * swell + knocks)
+    return (sound / np.abs(sound).max() * 10 ** random.uniform(-3, 0)).astype(np.float32)
+
+
+@torch.no_grad()
+def _encode(recogniser: Recogniser, features: list[Tensor], dtype: torch.dtype) -> list[Tensor]:
+    encoder = Encoder(recogniser.model.get_encoder(), dtype)
+    order = np.argsort(list(map(len, features)))
+    windows = np.array([recogniser.window(len(features[number])) for number in order])
+    groups, states = windows.cumsum() // _ENCODED_FRAMES, {}
+    for group in np.unique(groups):
+        numbers = order[groups == group]
+        encoded, clips = encoder.hear([features[number] for number in numbers], windows[groups == group].tolist())
+        for number, own in zip(numbers, encoded.split(clips.lengths), strict=True):
+            states[number] = own[: short_window(len(features[number])) // FRAMES_PER_POSITION]
+    return [states[number] for number in range(len(features))]
