@@ -46,7 +46,7 @@ def with_drafts_marked(document: Document, stamped: str) -> Document:
         segments = []
         for segment in tier.segments:
             text, approvals = _APPROVAL.subn("", segment.text)
-            unchecked = not approvals and _fingerprint(text) in fingerprints
+            unchecked = not approvals and _is_drafted(text, fingerprints)
             unchecked = unchecked and not any(_covers(check, segment) for check in checks)
             segments.append(replace(segment, text=text.strip(), unchecked=unchecked))
         return replace(tier, segments=tuple(segments), drafted=_role(tier) == DRAFT)
@@ -62,6 +62,15 @@ def _role(tier: Tier) -> str:
     if not tier.type_name:
         return tier.name
     return next((role for role in (DRAFT, WORDS, CONFIDENCE, CHECKED) if tier.type_name == elan_type(role)), "")
+
+
+def _is_drafted(text: str, fingerprints: set[str]) -> bool:
+    """Whether it is one drafted line, or several that were merged, which corrects no word."""
+    words, starts = text.split(), [0]
+    for end in range(1, len(words) + 1):
+        if any(_fingerprint(" ".join(words[start:end])) in fingerprints for start in starts):
+            starts.append(end)
+    return starts[-1] == len(words) > 0
 
 
 def _covers(check: Segment, segment: Segment) -> bool:

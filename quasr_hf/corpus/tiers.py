@@ -37,7 +37,7 @@ class _NoTranscription(_Unclear):
 
 
 def choose_tiers(document: Document, file_name: str, patterns: Sequence[str] = ()) -> list[Tier]:
-    """The tiers that match `patterns`, or without any, the transcription tiers; in the file's order.
+    """The tiers that match `patterns`, or without any, the transcription tiers; in order, drafts last.
 
     A pattern is an exact name, else a shell pattern in any letter case. A file with no text gives [].
     """
@@ -45,10 +45,10 @@ def choose_tiers(document: Document, file_name: str, patterns: Sequence[str] = (
     if not tiers:
         return []
     try:
-        if not patterns and any(tier.drafted for tier in document.tiers):
-            return _drafts_and_transcriptions(document, tiers)
-        chosen = tiers_named(document.tiers, patterns) if patterns else _transcriptions(document, tiers)
-        if not chosen:
+        if not patterns:
+            has_drafts = any(tier.drafted for tier in document.tiers)
+            chosen = (_drafts_and_transcriptions if has_drafts else _transcriptions)(document, tiers)
+        elif not (chosen := tiers_named(document.tiers, patterns)):
             raise _Unclear("no tier matches " + " or ".join(f'"{pattern}"' for pattern in patterns))
     except _Unclear as reason:
         listing = "\n".join(_described(tier) for tier in tiers)
@@ -56,7 +56,7 @@ def choose_tiers(document: Document, file_name: str, patterns: Sequence[str] = (
             f"{file_name}: {reason}. Choose with --tier NAME, or a pattern such as --tier 'tx@*'. "
             f"Its tiers are:\n{listing}"
         ) from None
-    return _with_speakers(chosen)
+    return _with_speakers([tier for tier in chosen if not tier.drafted]) + [tier for tier in chosen if tier.drafted]
 
 
 def _described(tier: Evidence) -> str:
@@ -89,7 +89,7 @@ def _drafts_and_transcriptions(document: Document, tiers: list[Evidence]) -> lis
         chosen = [tier for tier in _transcriptions(document, own) if tier.name in plausible] if plausible else []
     except _NoTranscription:
         chosen = []
-    return [*_with_speakers(chosen), *drafts]
+    return chosen + drafts
 
 
 def _transcriptions(document: Document, tiers: list[Evidence]) -> list[Tier]:

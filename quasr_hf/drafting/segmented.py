@@ -68,6 +68,7 @@ def _speech_tiers(document: Document, transcriptions: Sequence[Tier]) -> list[Ti
         name = read_name(tier.name)
         return name.label in (Label.NONE, Label.PHONETIC) or not name.keywords.isdisjoint(("ref", "id", "segnum"))
 
+    # Beside a half-typed tier with a person's name, a blank one is another speaker's.
     is_named = any(tier.name in roots for tier in candidates if tier in named or tier not in transcriptions)
     return [tier for tier in candidates if tier.name in roots or not is_named and may_be_speech(tier)]
 

@@ -23,16 +23,16 @@ logger = logging.getLogger(__name__)
 class WholeRecording:
     def __init__(self, job: Job, format: str) -> None:
         self.job, self._format = job, format
-        self.duration_s = stated_duration_s(job.source)
-        self.reached_s = 0.0
+        self.duration_s = self._read_s = stated_duration_s(job.source)
 
     def pieces(self, usual_s: float, longest_s: float) -> Iterator[Piece]:
-        for piece in cut_file(self.job.source, usual_s, longest_s):
-            self.reached_s = piece.end_s
-            yield piece
+        self._read_s = yield from cut_file(self.job.source, usual_s, longest_s)
+
+    def reached_s(self, latest: Piece) -> float:
+        return latest.end_s
 
     def write(self, lines: Sequence[Line]) -> None:
-        draft = Draft(tuple(line for line in lines if line.words), max(self.duration_s, self.reached_s))
+        draft = Draft(tuple(line for line in lines if line.words), self._read_s)
         if not draft.lines:
             logger.warning("No speech was heard in %s, so its draft is empty.", self.job.source)
         if self._format in TEXT_FORMATS:
@@ -47,15 +47,18 @@ class SegmentedFile:
         self._segments = [Line(*span, (), 0.0, tier) for tier, spans in self._segmented.spans.items() for span in spans]
         self._owners: list[int] = []  # the segment of each piece
         self.duration_s = sum(segment.end_s - segment.start_s for segment in self._segments)
-        self.reached_s = 0.0
+        self._reached_s = 0.0
 
     def pieces(self, usual_s: float, longest_s: float) -> Iterator[Piece]:
         with open_recording(self._segmented.medium) as recording:
             for number, segment in enumerate(self._segments):
-                self.reached_s += segment.end_s - segment.start_s
+                self._reached_s += segment.end_s - segment.start_s
                 for piece in _pieces_of(recording, max(0, segment.start_s), segment.end_s, usual_s, longest_s):
                     self._owners.append(number)
                     yield piece
+
+    def reached_s(self, latest: Piece) -> float:
+        return self._reached_s
 
     def write(self, lines: Sequence[Line]) -> None:
         filled = list(self._segments)

@@ -116,7 +116,7 @@ def _draft_group(
             try:
                 for piece in task.pieces(drafter.vocabulary.usual_clip_s, drafter.vocabulary.longest_clip_s):
                     owners.append(own)
-                    progress.read(task)
+                    progress.read(task, piece)
                     yield piece
                 lines[task] = own
             except (QuasrError, OSError) as error:
@@ -157,8 +157,8 @@ class _Progress:
     def elapsed_s(self) -> float:
         return time.monotonic() - self._began
 
-    def read(self, task: Task) -> None:
-        self._read_s = self._finished_s + min(task.reached_s, task.duration_s)
+    def read(self, task: Task, piece: Piece) -> None:
+        self._read_s = self._finished_s + min(task.reached_s(piece), task.duration_s)
 
     def read_all(self, task: Task) -> None:
         self._read_s = self._finished_s = self._finished_s + task.duration_s

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -62,21 +62,22 @@ def _best_formats(media: Iterable[Path]) -> list[Path]:
     return sorted({path.with_suffix(""): path for path in worst_first}.values())
 
 
-def cut_file(path: Path, usual_s: float, longest_s: float) -> Iterator[Piece]:
+def cut_file(path: Path, usual_s: float, longest_s: float) -> Generator[Piece, None, float]:
     """The speech of a sound or video file, in order, with a minute or two of it in memory. May raise UnreadableAudio.
 
-    `usual_s` and `longest_s` are the lengths of a typical and a long training clip.
+    `usual_s` and `longest_s` are the lengths of a typical and a long training clip. Returns the sound's length.
     """
     with open_recording(path) as recording:
         read_s = yield from cut_recording(recording, usual_s, longest_s)
     if recording.promised_s and recording.promised_s > read_s + _CUT_SHORT_S:
         logger.warning("%s is cut short: it holds %.0f s of its %.0f s.", path.name, read_s, recording.promised_s)
+    return read_s
 
 
 def cut_recording(
     recording: Recording, usual_s: float, longest_s: float, start_s: float = 0, end_s: float = math.inf
 ) -> Generator[Piece, None, float]:
-    """`cut_file` for a stretch of an open recording. Returns the time at which the sound ended."""
+    """`cut_file` for a stretch of an open recording. Returns the time at which the stretch or the sound ends."""
     longest_s = min(max(longest_s, _SHORTEST_LIMIT_S), MAX_DURATION_S)
     # What has not been cut yet, from frame `passed` of the recording.
     samples, probabilities, passed = np.zeros(0, np.float32), np.zeros(0, np.float32), 0

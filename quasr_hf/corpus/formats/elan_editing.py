@@ -35,7 +35,8 @@ class ElanEditor:
         kind.set("TIME_ALIGNABLE", "false" if constraint.startswith("Symbolic") else "true")
         if constraint:
             kind.set("CONSTRAINTS", constraint)
-            self._ensure("CONSTRAINT", STEREOTYPE=constraint)
+            # The schema lets a description be left out, but pympi does not.
+            self._ensure("CONSTRAINT", STEREOTYPE=constraint).attrib.setdefault("DESCRIPTION", constraint)
         name = next(each for each in names if each not in taken)
         given = {key: value for key, value in attributes.items() if value}
         return self._ensure("TIER", TIER_ID=name, LINGUISTIC_TYPE_REF=type_name, **given)
