@@ -18,19 +18,9 @@ EXPORT_FILE = "export.json"  # beside the card of an export, in place of run.jso
 _CLOSED_NOTE = "**Do not pass this model on.** It may have memorised recordings that are closed or withdrawn."
 
 _CALL = """```python
-from pathlib import Path
+import quasr_hf
 
-import torch
-from huggingface_hub import snapshot_download
-
-from quasr_hf import load_audio
-from quasr_hf.recognition.decoding import decode
-from quasr_hf.whisper.loading import Recogniser
-from quasr_hf.whisper.store import FeatureStore
-
-recogniser = Recogniser.load(Path(snapshot_download({repo_id!r})))
-clips = FeatureStore([load_audio({{"path": "clip.wav"}})], recogniser.model.config.num_mel_bins)
-print(decode(recogniser, clips, [{language!r}], torch.float32)[0].text)
+quasr_hf.transcribe({repo_id!r}, "recording.wav", "drafts", format="txt", language={language!r})
 ```"""
 
 
@@ -39,7 +29,7 @@ def render_model_card(
 ) -> str:
     """README.md for a run, from the cleaned content of run.json and metrics.json."""
     use = [
-        "With quasr_hf installed, this transcribes a clip of up to 30 s as the results were measured.",
+        "With quasr_hf installed, this writes `drafts/recording.txt`. Without `format`, it writes for ELAN.",
         f"The base model is not on the Hub: put a copy in a folder named `{UNNAMED_BASE}`, in the working directory."
         * (record["settings"]["model"] == UNNAMED_BASE),
         _CALL.format(repo_id=repo_id, language=languages[0]),

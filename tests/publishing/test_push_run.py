@@ -4,7 +4,8 @@ import shutil
 
 import pytest
 
-from quasr_hf import QuasrError
+from quasr_hf import QuasrError, load_audio
+from quasr_hf.dataset.demo import DEMO_CORPUS
 from quasr_hf.dataset.folder import open_dataset
 from quasr_hf.files import write_json
 from quasr_hf.publishing.push import push
@@ -228,14 +229,10 @@ def test_the_call_on_the_card_transcribes_with_the_received_run(hub, run, tmp_pa
     received = hub.download(STORED, tmp_path / "received")
     assert (received / "adapter_model.safetensors").read_bytes() == (run / "adapter_model.safetensors").read_bytes()
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("huggingface_hub.snapshot_download", {REPO: received}.get)
-    write_sound(tmp_path / "clip.wav")
-    printed = []
-    exec(
-        re.search(r"```python\n(.*)```", (received / "README.md").read_text(), re.S)[1],
-        {"print": printed.append},
-    )
-    assert [type(text) for text in printed] == [str]
+    monkeypatch.setattr("quasr_hf.drafting.drafter.snapshot_download", {REPO: received}.get)
+    write_sound(tmp_path / "recording.wav", samples=load_audio({"path": DEMO_CORPUS / "synthetic-1.ogg"})[:64_000])
+    exec(re.search(r"```python\n(.*)```", (received / "README.md").read_text(), re.S)[1], {})
+    assert (tmp_path / "drafts" / "recording.txt").is_file()
 
 
 def test_speakers_figures_and_a_rubric_stay_at_home(hub, run):

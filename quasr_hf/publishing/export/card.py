@@ -37,6 +37,7 @@ def render_export_card(
         f"Cut it at pauses. The model learnt from clips of up to about {vocabulary.longest_clip_s:.0f} s and drops "
         f"words from longer ones, and {runtime.name} stops at {runtime.most_tokens} tokens for each window.",
         f"```python\n{runtime.recording_call.format(**fields)}\n```",
+        f"Both calls search five beams. Add `{runtime.greedy_argument}` for more speed and a few more errors. "
         "The model does not write timestamps, translate, or follow a prompt.",
     ]
     return render_card(

@@ -23,7 +23,7 @@ _CLIP_CALL = """\
 from faster_whisper import WhisperModel
 
 model = WhisperModel({model!r}, compute_type="int8")
-segments, _ = model.transcribe("clip.wav", beam_size=1, temperature=0{language})
+segments, _ = model.transcribe("clip.wav", temperature=0{language})
 print("".join(segment.text for segment in segments))"""
 
 _RECORDING_CALL = """\
@@ -34,7 +34,7 @@ model = BatchedInferencePipeline(WhisperModel({model!r}, compute_type="int8"))
 audio = decode_audio("recording.wav")
 speech = get_speech_timestamps(audio, max_speech_duration_s={piece_s}, min_silence_duration_ms=300, speech_pad_ms=200)
 pieces = [{{edge: sample / 16000 for edge, sample in piece.items()}} for piece in speech]
-segments, _ = model.transcribe(audio, clip_timestamps=pieces, beam_size=1{language})
+segments, _ = model.transcribe(audio, clip_timestamps=pieces{language})
 for segment in segments:
     print(segment.start, segment.end, segment.text)"""
 
@@ -88,6 +88,7 @@ RUNTIME = Runtime(
     save=_save,
     load=_load,
     needs="`pip install faster-whisper`",
+    greedy_argument="beam_size=1",
     clip_call=_CLIP_CALL,
     recording_call=_RECORDING_CALL,
 )

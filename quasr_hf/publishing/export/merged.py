@@ -19,12 +19,15 @@ recognise = pipeline("automatic-speech-recognition", {model!r})
 print(recognise("clip.wav"{language})["text"])"""
 
 _RECORDING_CALL = """\
+import os
 from pathlib import Path
 
+import torch
 from silero_vad import get_speech_timestamps, load_silero_vad
 from transformers import pipeline
 from transformers.pipelines.audio_utils import ffmpeg_read
 
+torch.set_num_threads(os.cpu_count())  # importing silero_vad sets it to 1
 recognise = pipeline("automatic-speech-recognition", {model!r})
 audio = ffmpeg_read(Path("recording.wav").read_bytes(), 16000).copy()
 pieces = get_speech_timestamps(
@@ -46,7 +49,7 @@ def _load(folder: Path) -> Transcriber:
     recognise = pipeline("automatic-speech-recognition", str(folder), device="cpu", dtype=torch.float32)
 
     def transcribe(samples: np.ndarray, code: str | None) -> str:
-        return recognise(samples, generate_kwargs={"language": code} if code else {})["text"]
+        return recognise(samples, num_beams=1, **({"language": code} if code else {}))["text"]
 
     return transcribe
 
@@ -58,6 +61,7 @@ RUNTIME = Runtime(
     save=_save,
     load=_load,
     needs="`pip install transformers torch silero-vad`, and FFmpeg to read files",
+    greedy_argument="num_beams=1",
     clip_call=_CLIP_CALL,
     recording_call=_RECORDING_CALL,
 )

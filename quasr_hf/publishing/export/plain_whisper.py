@@ -28,7 +28,9 @@ def plain_whisper(recogniser: Recogniser, run: Path) -> Recogniser:
         embeddings[opening] = embeddings[no_timestamps]
     config.suppress_tokens = [token for token in config.suppress_tokens if token != opening]
     config.sequence_bias = [[[opening], LAST_RESORT]]
-    config.num_beams, config.max_length = 1, model.config.max_target_positions
+    config.renormalize_logits = True  # or a beam search would count what the suppressed tokens score
+    config.max_length = model.config.max_target_positions
+    config.return_timestamps = None  # False makes audio over 30 s an error
     if getattr(config, "lang_to_id", None):  # so that detection can choose only among the run's languages
         tokens = [f"<|{code}|>" for code in recogniser.vocabulary.language_tokens.values()]
         config.lang_to_id, config.task = {token: config.lang_to_id[token] for token in tokens}, "transcribe"

@@ -9,7 +9,6 @@ from typing import Any, Self
 from quasr_hf.corpus.access import CLOSED
 from quasr_hf.dataset.folder import is_built, open_dataset
 from quasr_hf.errors import QuasrError
-from quasr_hf.publishing.local_details import without_local_details
 from quasr_hf.publishing.run_access import TrainingInput, permitted_inputs
 from quasr_hf.publishing.run_upload import _names_to_hide, _read_json, _renamed, _shared_base, _shared_record
 from quasr_hf.training.run_folder import METRICS_FILE, RUN_FILE, read_run
@@ -21,7 +20,7 @@ logger = logging.getLogger(__name__)
 class Provenance:
     inputs: Sequence[TrainingInput]
     record: Mapping[str, Any]  # run.json, cleaned
-    metrics: Mapping[str, Any]  # metrics.json, cleaned
+    metrics: Mapping[str, Any]  # metrics.json, of which the card takes only rates by language
     new_names: Mapping[str, str]  # for datasets, and so languages, that are named after a speaker
     local_paths: Sequence[str]
 
@@ -29,7 +28,7 @@ class Provenance:
     def of(cls, run: Path, inputs: Sequence[TrainingInput], base_model: str | None = None) -> Self:
         trained_from = _read_json(run / "adapter_config.json")["base_model_name_or_path"]
         record = _shared_record(read_run(run), inputs, _shared_base(trained_from, base_model))
-        metrics, names = without_local_details(_read_json(run / METRICS_FILE)), _names_to_hide(inputs)
+        metrics, names = _read_json(run / METRICS_FILE), _names_to_hide(inputs)
         places = [run.resolve(), Path(trained_from), *(each.folder.resolve() for each in inputs if each.folder)]
         local_paths = [str(place) for place in places if place.is_absolute()]
         return cls(inputs, _renamed(record, names), _renamed(metrics, names), names, local_paths)

@@ -21,5 +21,6 @@ class Runtime:
     load: Callable[[Path], Transcriber]  # greedy and in float32, with all else left to the folder
     # For the card. The calls are templates of `model`, `language` (an argument, or nothing) and `piece_s`.
     needs: str
+    greedy_argument: str
     clip_call: str
     recording_call: str

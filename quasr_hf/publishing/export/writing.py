@@ -68,7 +68,7 @@ def write_export(
     agreeing = sum(count_agreeing(probe, transcribe, codes.get(probe.language)) for probe in probes)
     clips = sum(len(probe.clips) for probe in probes)
     notes = [
-        f"Checked: {runtime.name} writes what the run's greedy decoding writes for {agreeing} of {clips} clips.",
+        f"Checked: {runtime.name} agrees with the run's greedy decoding on {agreeing} of {clips} clips.",
         *(describe_permission(each.recorded["name"], each.access) for each in inputs),
     ]
     return Upload("model", folder, notes, provenance.local_paths, words)
