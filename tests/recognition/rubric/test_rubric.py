@@ -97,6 +97,11 @@ def test_train_units_follow_the_rows_and_their_declared_letters():
     assert Rubric(rows.assign(orthography=Orthography(":"))).train_units == [("a", ":"), ("b",), ("c",)]
 
 
+def test_without_train_rows_the_references_decide():
+    words = Rubric(pd.DataFrame()).diagnose(predictions(("ni nafsan", "nafsan")))["erk"].words
+    assert words.function_words.errors == {"ni": 1}
+
+
 def test_similar_words_pair_up():
     assert align_words(["noirs", "de"], ["noir"]) == [(0, 0), (1, None)]
 
