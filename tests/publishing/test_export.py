@@ -178,6 +178,10 @@ def test_bad_requests_are_refused_and_a_killed_export_is_cleared(run, tmp_path):
         export(tmp_path, out)
     with pytest.raises(QuasrError, match="not an empty folder"):
         export(run, run)
+    damaged = shutil.copytree(run, tmp_path / "damaged", ignore=shutil.ignore_patterns("*.safetensors"))
+    with pytest.raises(QuasrError, match="has lost adapter_model"):
+        export(damaged, out)
+    shutil.rmtree(damaged)
     write_text(workshop / "model" / "stale.json", "{")
     with FileLock(workshop / ".lock"), pytest.raises(QuasrError, match="Another export"):
         export(run, out)

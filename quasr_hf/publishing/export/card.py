@@ -1,6 +1,6 @@
 """The card of an export."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from quasr_hf.dataset.card import plain, table
 from quasr_hf.publishing.export.provenance import Provenance
@@ -20,7 +20,7 @@ def piece_length_s(vocabulary: Vocabulary, runtime: Runtime) -> float:
 def render_export_card(
     runtime: Runtime, provenance: Provenance, vocabulary: Vocabulary, codes: Mapping[str, str], repo_id: str | None
 ) -> str:
-    """`codes` has the Whisper code of each language that must be named to the runtime."""
+    """`codes` has the Whisper code of each language, unless the base model knew English alone."""
     languages = [provenance.new_names.get(name, name) for name in vocabulary.language_tokens]
     piece_s = piece_length_s(vocabulary, runtime)
     fields = {
@@ -30,7 +30,7 @@ def render_export_card(
     }
     use = [
         f"This needs {runtime.needs}." + ' In place of `"."`, give this folder\'s path.' * (not repo_id),
-        *(_language_table(languages, codes) if codes else ()),
+        *_describe_codes(languages, list(codes.values())),
         f"### A clip of up to {piece_s:g} s",
         f"```python\n{runtime.clip_call.format(**fields)}\n```",
         "### Anything longer",
@@ -53,8 +53,9 @@ def render_export_card(
     )
 
 
-def _language_table(languages: list[str], codes: Mapping[str, str]) -> list[str]:
-    return [
-        "Always pass `language`: the model has not learnt to detect it. Each language has one of Whisper's codes.",
-        table(("Language", "Code to pass"), zip(map(plain, languages), codes.values(), strict=True)),
-    ]
+def _describe_codes(languages: Sequence[str], codes: Sequence[str]) -> Iterator[str]:
+    if len(codes) == 1:
+        yield f"`{codes[0]}` is Whisper's code that stands for this model's language. The calls also work without it."
+    elif codes:
+        yield "Always pass `language`: the model has not learnt to detect it. Each language has one of Whisper's codes."
+        yield table(("Language", "Code to pass"), zip(map(plain, languages), codes, strict=True))

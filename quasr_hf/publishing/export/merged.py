@@ -33,7 +33,7 @@ audio = ffmpeg_read(Path("recording.wav").read_bytes(), 16000).copy()
 pieces = get_speech_timestamps(
     audio, load_silero_vad(), max_speech_duration_s={piece_s}, min_silence_duration_ms=300, speech_pad_ms=200
 )
-results = recognise([audio[piece["start"] : piece["end"]] for piece in pieces], batch_size=8{language})
+results = recognise((audio[piece["start"] : piece["end"]] for piece in pieces), batch_size=8{language})
 for piece, result in zip(pieces, results):
     print(piece["start"] / 16000, piece["end"] / 16000, result["text"])"""
 

@@ -54,7 +54,7 @@ def write_export(
     recogniser, inputs = Recogniser.load(run), provenance.inputs
     vocabulary = recogniser.vocabulary
     multilingual = getattr(recogniser.model.generation_config, "lang_to_id", None)
-    codes = vocabulary.language_tokens if multilingual and len(vocabulary.language_tokens) > 1 else {}
+    codes = vocabulary.language_tokens if multilingual else {}
     probes = take_probes(recogniser, [each.dataset for each in inputs if each.dataset])
     runtime.save(plain_whisper(recogniser, run), folder)
     del recogniser  # before the runtime loads a second copy
@@ -65,7 +65,8 @@ def write_export(
     _refuse_leaks(_WithoutWeights("model", folder, [], provenance.local_paths, words))
 
     transcribe = runtime.load(folder)
-    agreeing = sum(count_agreeing(probe, transcribe, codes.get(probe.language)) for probe in probes)
+    named = codes if len(codes) > 1 else {}  # a folder of one language must know it by itself
+    agreeing = sum(count_agreeing(probe, transcribe, named.get(probe.language)) for probe in probes)
     clips = sum(len(probe.clips) for probe in probes)
     notes = [
         f"Checked: {runtime.name} agrees with the run's greedy decoding on {agreeing} of {clips} clips.",
