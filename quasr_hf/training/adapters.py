@@ -1,8 +1,9 @@
 """LoRA at the cost of a plain layer: W + BA is formed once a step, for all layers of a shape at once."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -10,6 +11,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from quasr_hf.whisper.network import Transform, fuse_frozen, fused_bias
+
+_LAYERS_AHEAD = 6  # how far the backward pass may run ahead of the side stream
 
 
 def lora_factors(linear: Any) -> tuple[nn.Parameter, nn.Parameter, float] | None:
@@ -23,79 +26,102 @@ class SideStream:
     """A second CUDA stream, on which the adapters' small gradient products overlap the rest of a backward pass."""
 
     def __init__(self, device: torch.device) -> None:
-        self.stream = torch.cuda.Stream(device)
-        self.in_use: list[Tensor] = []  # held, or the main stream would reuse them or add to them in place
+        self._stream = torch.cuda.Stream(device)
+        self._pending: deque[tuple[torch.cuda.Event, tuple[Tensor, ...]]] = deque()
 
     @contextmanager
-    def forked(self) -> Iterator[None]:
-        """Around a forward and backward pass."""
-        self.stream.wait_stream(torch.cuda.current_stream())
-        yield
-        torch.cuda.current_stream().wait_stream(self.stream)
-        self.in_use.clear()
+    def reading(self, *tensors: Tensor) -> Iterator[None]:
+        """The block runs aside. The tensors are held until it has, or the main stream would reuse their memory."""
+        self._stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(self._stream):
+            yield
+        self._pending.append((self._stream.record_event(), tensors))
+        self.join(leaving=_LAYERS_AHEAD)
+
+    def join(self, leaving: int = 0) -> None:
+        while len(self._pending) > leaving:
+            torch.cuda.current_stream().wait_event(self._pending.popleft()[0])
 
 
-class _AdapterGradient(torch.autograd.Function):
-    """Adds nothing going forward. Going back, it finds the gradients of A and B without forming that of W."""
+@dataclass(frozen=True)
+class _Factors:
+    """A and scaled B of some layers in this step, and where their gradients go."""
 
-    @staticmethod
-    def forward(ctx: Any, hidden: Tensor, down: Tensor, up: Tensor, side: SideStream | None) -> Tensor:
-        ctx.save_for_backward(hidden, down, up)
-        ctx.side = side
-        return hidden.new_empty(()).expand(len(hidden), up.shape[0] * up.shape[1])
+    down: Tensor  # [layers, rank, in]
+    up: Tensor  # [layers, out, rank]
+    down_gradient: Tensor
+    up_gradient: Tensor
+    side: SideStream | None
 
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor, Tensor, None]:  # type: ignore[override]
-        hidden, down, up = ctx.saved_tensors  # [rows, in], [layers, rank, in], [layers, out, rank]
-        if ctx.side:
-            ctx.side.in_use += hidden, down, up, gradient
-        by_layer = gradient.unflatten(1, (len(up), -1)).transpose(0, 1)
-        narrow = functional.linear(hidden, down.flatten(0, 1)).unflatten(1, (len(up), -1)).transpose(0, 1)
-        narrow_gradient = _products(up.mT, by_layer.mT).flatten(0, 1)
-        return None, (narrow_gradient @ hidden).view_as(down), _products(by_layer.mT, narrow), None
+    def write_gradients(self, hidden: Tensor, gradient: Tensor) -> None:
+        """From the layers' input and their outputs' gradient, without forming the gradient of W."""
+        with self.side.reading(hidden, gradient) if self.side else nullcontext():
+            by_layer = gradient.unflatten(1, (len(self.up), -1)).transpose(0, 1)
+            narrow = functional.linear(hidden, self.down.flatten(0, 1)).unflatten(1, (len(self.up), -1))
+            _products(by_layer.mT, narrow.transpose(0, 1), self.up_gradient)
+            narrow_gradient = hidden.new_empty(*self.down.shape[:2], len(hidden))
+            _products(self.up.mT, by_layer.mT, narrow_gradient)
+            torch.mm(narrow_gradient.flatten(0, 1), hidden, out=self.down_gradient.flatten(0, 1))
 
 
-def _products(left: Tensor, right: Tensor) -> Tensor:
+def _products(left: Tensor, right: Tensor, out: Tensor) -> None:
     """bmm, which on a CPU would first copy these strided matrices."""
     if left.is_cuda:
-        return torch.bmm(left, right)
-    return torch.stack([one @ other for one, other in zip(left, right, strict=True)])
+        torch.bmm(left, right, out=out)
+    else:
+        for one, other, product in zip(left, right, out, strict=True):
+            torch.mm(one, other, out=product)
+
+
+class _Gather(torch.autograd.Function):
+    """Gives a token that each of a bank's layers takes, so that its backward runs once they have all had theirs."""
+
+    @staticmethod
+    def forward(ctx: Any, down: Tensor, up: Tensor, scales: Tensor, factors: _Factors) -> Tensor:
+        ctx.set_materialize_grads(False)
+        ctx.scales, ctx.factors = scales, factors
+        return down.new_empty(())
+
+    @staticmethod
+    def backward(ctx: Any, _: None) -> tuple[Tensor, Tensor, None, None]:  # type: ignore[override]
+        if ctx.factors.side:
+            ctx.factors.side.join()
+        return ctx.factors.down_gradient, ctx.factors.up_gradient * ctx.scales, None, None
 
 
 class _MergedLinear(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, hidden: Tensor, weight: Tensor, bias: Tensor, adapter: Tensor) -> Tensor:
-        ctx.save_for_backward(weight)
+    def forward(ctx: Any, hidden: Tensor, weight: Tensor, bias: Tensor, token: Tensor, factors: _Factors) -> Tensor:
+        ctx.save_for_backward(hidden, weight)
+        ctx.factors = factors
         return functional.linear(hidden, weight, bias)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, None, None, Tensor]:  # type: ignore[override]
-        gradient = gradient.contiguous()
-        return gradient @ ctx.saved_tensors[0] if ctx.needs_input_grad[0] else None, None, None, gradient
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+        (hidden, weight), gradient = ctx.saved_tensors, gradient.contiguous()
+        ctx.factors.write_gradients(hidden, gradient)
+        return gradient @ weight if ctx.needs_input_grad[0] else None, None, None, None, None
 
 
 class _Projection:
-    """Layers that share an input. Its weights exist only inside `MergedAdapters.merged`."""
+    """Layers that share an input. Each `merge` gives it weights for one call."""
 
     def __init__(self, linears: Sequence[Any], dtype: torch.dtype) -> None:
         self.linears, self.bias = linears, fused_bias(linears, dtype)
-        self.step: tuple[Tensor, Tensor, Tensor, SideStream | None] | None = None
+        self.step: tuple[Tensor, Tensor, _Factors] | None = None
 
     def __call__(self, hidden: Tensor) -> Tensor:
         assert self.step is not None
-        weight, down, up, side = self.step
-        # Autograd runs a backward on the stream of its forward.
-        with torch.cuda.stream(side.stream) if side else nullcontext():
-            adapter = _AdapterGradient.apply(hidden.detach(), down, up, side)
-        return _MergedLinear.apply(hidden, weight.flatten(0, 1), self.bias, adapter)
+        (weight, token, factors), self.step = self.step, None
+        return _MergedLinear.apply(hidden, weight.flatten(0, 1), self.bias, token, factors)
 
 
 class _Bank(nn.Module):
-    """The adapters of all layers of one shape, stacked. PEFT's own parameters become views of these."""
+    """The weights and adapters of all layers of one shape, stacked. The model's own become views of these."""
 
     def __init__(self, projections: Sequence[_Projection], dtype: torch.dtype) -> None:
         super().__init__()
-        self.projections = projections
+        self.projections, self.dtype = projections, dtype
         linears = [linear for projection in projections for linear in projection.linears]
         factors = [lora_factors(linear) for linear in linears]
         some_down, some_up, _ = next(filter(None, factors))
@@ -103,24 +129,27 @@ class _Bank(nn.Module):
         self.down = nn.Parameter(some_down.new_zeros(len(linears), *some_down.shape))
         self.up = nn.Parameter(some_up.new_zeros(len(linears), *some_up.shape))
         self.scales = some_up.new_tensor([each[2] if each else 0.0 for each in factors])[:, None, None]
-        self.base = torch.empty(len(linears), *linears[0].weight.shape, dtype=dtype, device=some_up.device)
+        self.base = linears[0].weight.new_empty(len(linears), *linears[0].weight.shape)
         for number, (linear, each) in enumerate(zip(linears, factors, strict=True)):
-            self.base[number] = linear.weight.detach()
+            linear.weight.data = self.base[number].copy_(linear.weight.data)
             if each:
                 each[0].data = self.down.data[number].copy_(each[0].data)
                 each[1].data = self.up.data[number].copy_(each[1].data)
 
     def merge(self, side: SideStream | None) -> None:
-        down, up = self.down.to(self.base.dtype), (self.up * self.scales).to(self.base.dtype)
-        merged = torch.baddbmm(self.base, up.detach(), down.detach())
+        down, up = self.down.detach().to(self.dtype), (self.up.detach() * self.scales).to(self.dtype)
+        merged = self.base.to(self.dtype, copy=True).baddbmm_(up, down)
+        stacked = down, up, torch.empty_like(down), torch.empty_like(up)
+        token = _Gather.apply(self.down, self.up, self.scales, _Factors(*stacked, side))
         sizes = [len(projection.linears) for projection in self.projections]
-        parts = zip(self.projections, merged.split(sizes), down.split(sizes), up.split(sizes), strict=True)
-        for projection, weight, own_down, own_up in parts:
-            projection.step = weight, own_down, own_up, side
+        for projection, weight, *own in zip(
+            self.projections, merged.split(sizes), *(each.split(sizes) for each in stacked), strict=True
+        ):
+            projection.step = weight, token, _Factors(*own, side)
 
 
 class MergedAdapters(nn.Module):
-    """Call `fuse` for each projection of the network, then `stack`, and run the network inside `merged`."""
+    """Call `fuse` for each projection of the network, then `stack`, and `merge` before each pass."""
 
     def __init__(self, dtype: torch.dtype) -> None:
         super().__init__()
@@ -138,14 +167,7 @@ class MergedAdapters(nn.Module):
     def stack(self) -> None:
         self.banks.extend(_Bank(projections, self.dtype) for projections in self._by_shape.values())
 
-    @contextmanager
-    def merged(self, side_stream: SideStream | None) -> Iterator[None]:
+    def merge(self, side_stream: SideStream | None) -> None:
         for bank in self.banks:
             assert isinstance(bank, _Bank)
             bank.merge(side_stream)
-        try:
-            yield
-        finally:
-            for projections in self._by_shape.values():
-                for projection in projections:
-                    projection.step = None

@@ -73,11 +73,11 @@ class PackedBatch:
         audio, text = audio_rows - len(self.clips.positions), text_rows - len(self.tokens)
         return type(self)(
             functional.pad(self.frames, (0, 0, 0, audio * FRAMES_PER_POSITION)),
-            Layout.of([*self.clips.lengths, audio]),
+            self.clips.with_filler(audio),
             functional.pad(self.tokens, (0, text)),
             functional.pad(self.labels, (0, text), value=IGNORED),
             functional.pad(self.rows, (0, text)),
-            Layout.of([*self.texts.lengths, text]),
+            self.texts.with_filler(text),
         )
 
     def tensors(self) -> list[Tensor]:
@@ -101,7 +101,7 @@ class BatchFinisher:
     token_ids: Sequence[int] | None
 
     def __call__(self, batch: dict[str, Any], numbers: Sequence[int]) -> dict[str, Any]:
-        if self.token_ids is not None and not np.isin(batch["labels"].numpy(), [*self.token_ids, IGNORED]).all():
+        if self.token_ids is not None and not {*self.token_ids, IGNORED}.issuperset(batch["labels"].flatten().tolist()):
             raise QuasrError("A label is not among token_ids. List every token of the train labels.")
         features = batch.get("input_features")
         if features is None or (isinstance(features, Tensor) and not self.short_window and not self.packed):

@@ -31,9 +31,9 @@ class FastWhisper(nn.Module):
             parameter.grad = torch.zeros_like(parameter)
 
     def forward(self, batch: PackedBatch) -> Tensor:
-        with self.adapters.merged(self.side_stream):
-            encoded = self.encoder(batch.frames, batch.clips)
-            return self.decoder.teacher_forced(batch.tokens, batch.texts, encoded, batch.clips)
+        self.adapters.merge(self.side_stream)
+        encoded = self.encoder(batch.frames, batch.clips)
+        return self.decoder.teacher_forced(batch.tokens, batch.texts, encoded, batch.clips)
 
     def gradients(self) -> list[Tensor]:
         return [parameter.grad for parameter in self.parameters() if parameter.grad is not None]

@@ -14,9 +14,11 @@ from quasr_hf.training.fast import FastWhisper
 # Forward and backward: (batch, weights, the step's weighted tokens) -> (loss, each utterance's loss).
 Step = Callable[[PackedBatch, Tensor, Tensor], tuple[Tensor, Tensor]]
 
-_AUDIO_STEP, _TEXT_STEP = 256, 128  # a graph's sizes are multiples of these, and up to two steps are filler
+# A graph's sizes are multiples of these, and a batch is filled up to them. A capture costs ten steps, so few is best.
+_AUDIO_STEP, _TEXT_STEP = 256, 128
 _MOST_GRAPHS = 96
 _MOST_AUDIO_ROWS = 12_288  # larger batches keep a card busy without a graph
+_TWO_FULL_WINDOWS = 3000  # rows
 
 
 class _Shape(NamedTuple):
@@ -27,10 +29,11 @@ class _Shape(NamedTuple):
     text_rows: int
 
     def holds(self, needed: "_Shape") -> bool:
+        """The filler is a sequence too, and may be no longer than the longest."""
         return (
             self[:3] == needed[:3]
             and 0 <= self.audio_rows - needed.audio_rows <= _AUDIO_STEP * (needed.audio_rows > 12 * _AUDIO_STEP)
-            and 0 <= self.text_rows - needed.text_rows <= _TEXT_STEP
+            and 0 <= self.text_rows - needed.text_rows <= 2 * _TEXT_STEP
         )
 
 
@@ -57,6 +60,12 @@ class GraphedStep:
             # Libraries set themselves up in a first step, which they could not do during a capture.
             self._warm = True
             return self._step(batch, weights, weighted_tokens)
+        if not self._graphs:
+            torch.cuda.empty_cache()
+            # Later graphs cut their memory from this large one's. Each larger than the last would take its own.
+            rows = shape.audio_rows + min(shape.audio_rows, _TWO_FULL_WINDOWS)
+            large = shape._replace(utterances=0, longest_clip=rows, audio_rows=rows)
+            self._graphs[large] = self._capture(large, batch.filled_to(*large[3:]), weights, weighted_tokens)
         batch = batch.filled_to(shape.audio_rows, shape.text_rows)
         if shape not in self._graphs:
             self._graphs[shape] = self._capture(shape, batch, weights, weighted_tokens)
@@ -70,13 +79,14 @@ class GraphedStep:
         needed = _Shape(
             utterances,
             _next_multiple(batch.clips.longest - 1, 2 * _AUDIO_STEP),
-            _next_multiple(batch.texts.longest - 1, 2 * _TEXT_STEP),
+            _next_multiple(batch.texts.longest - 1, 3 * _TEXT_STEP),
             _next_multiple(len(batch.clips.positions), _AUDIO_STEP),
             _next_multiple(len(batch.tokens), _TEXT_STEP),
         )
         room_for_more = len(self._graphs) < _MOST_GRAPHS and needed.audio_rows <= _MOST_AUDIO_ROWS
         fitting = (shape for shape in self._graphs if shape.holds(needed))
-        return min(fitting, default=needed if room_for_more else None)
+        roomy = needed._replace(text_rows=needed.text_rows + _TEXT_STEP)  # so that it serves wordier batches too
+        return min(fitting, default=roomy if room_for_more else None)
 
     def _capture(self, shape: _Shape, batch: PackedBatch, weights: Tensor, weighted_tokens: Tensor) -> _Graph:
         batch = batch.sent_to(self._device)
@@ -88,13 +98,15 @@ class GraphedStep:
         weights, weighted_tokens = weights.to(self._device), weighted_tokens.clone()
         graph = torch.cuda.CUDAGraph()
         self._model.side_stream = self._side_stream
-        try:
+        # Not `torch.cuda.graph`, which waits for the card and empties its caches every time.
+        with torch.cuda.stream(self._stream):
             # Other threads, which pin memory or watch other processes, may go on using the card.
-            capture = torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local")
-            with capture, self._side_stream.forked():
+            graph.capture_begin(self._pool, capture_error_mode="thread_local")
+            try:
                 outputs = self._step(batch, weights, weighted_tokens)
-        finally:
-            self._model.side_stream = None
+            finally:
+                self._model.side_stream = None
+                graph.capture_end()
         return _Graph(graph, [*batch.tensors(), weights, weighted_tokens], outputs)
 
 

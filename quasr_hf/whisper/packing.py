@@ -39,6 +39,12 @@ class Layout:
         positions = np.arange(offsets[-1]) - np.repeat(offsets[:-1], lengths)
         return cls(tuple(lengths), max(lengths), torch.from_numpy(offsets), torch.from_numpy(positions))
 
+    def with_filler(self, rows: int) -> Self:
+        """With one more sequence, all at position 0, so that it may be longer than a model's positions."""
+        filled = self.of([*self.lengths, rows])
+        filled.positions[len(self.positions) :] = 0
+        return filled
+
     def to(self, device: torch.device) -> Self:
         return replace(self, offsets=send(self.offsets, device), positions=send(self.positions, device))
 
@@ -95,7 +101,7 @@ def _attend_by_offsets(
 
     They read the lengths on the device, so one CUDA graph serves any batch with as many rows.
     """
-    bounds = (queries.offsets, keys.offsets, queries.longest, keys.longest)
+    bounds = (queries.offsets, keys.offsets, min(queries.longest, len(query)), min(keys.longest, len(key)))
     if _has_flash_attention(query.device) and query.dtype != torch.float32:
         return torch.ops.aten._flash_attention_forward(query, key, value, *bounds, 0.0, causal, False)[0]
     output = torch.ops.aten._efficient_attention_forward(
