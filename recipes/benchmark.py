@@ -4,17 +4,36 @@
 
 Contenders: stock (30 s window), unpadded (stock with the encoder cut to the batch's longest clip), ours,
 wav2vec2 (an alignment pass) and our-scorers.
+
+    python recipes/benchmark.py --run RUN --clips test.tsv
+
+This instead joins the clips into one recording, and times its drafting beside transformers and faster-whisper.
 """
 
 import argparse
 import logging
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from quasr_hf.benchmark.comparison import CONTENDERS, format_results, run_benchmark
 from quasr_hf.dataset.demo import default_dataset
 from quasr_hf.errors import QuasrError
 from quasr_hf.files import write_json
+
+
+def time_drafting(run: Path, clips: Path, minutes: float, language: str | None) -> dict:
+    sys.path.append(str(Path(__file__).parents[1] / "scripts"))
+    from long_recording import join_clips
+
+    from quasr_hf.benchmark.drafting import compare_drafting, format_drafting  # needs the ct2 extra
+
+    with TemporaryDirectory() as scratch:
+        recording = Path(scratch) / "joined.wav"
+        reference = " ".join(clip.text for clip in join_clips(clips, recording, minutes))
+        results = compare_drafting(run, recording, reference, language)
+    print(format_drafting(results))
+    return results
 
 
 def main() -> None:
@@ -31,7 +50,15 @@ def main() -> None:
     for flag in ("--lora_rank", "--per_device_train_batch_size", "--num_train_epochs"):
         parser.add_argument(flag, type=int, default=argparse.SUPPRESS)
     parser.add_argument("--json", type=Path, help="write the figures to this file too")
+    group = parser.add_argument_group("drafting a long recording")
+    group.add_argument("--run", type=Path, help="a folder made by quasr train")
+    group.add_argument("--clips", type=Path, help="a TSV with path and text, held out of the run's training")
+    group.add_argument("--minutes", type=float, default=30, help="the recording's length")
+    group.add_argument("--language", help="for a run of several languages (default: its first)")
     options = vars(parser.parse_args())
+    drafting = {name: options.pop(name) for name in ("run", "clips", "minutes", "language")}
+    if bool(drafting["run"]) != bool(drafting["clips"]):
+        parser.error("--run and --clips go together")
 
     logging.basicConfig(format="%(message)s")
     logging.getLogger("quasr_hf").setLevel(logging.INFO)
@@ -39,10 +66,13 @@ def main() -> None:
     if options.pop("whole"):
         options["seconds"] = None
     try:
-        results = run_benchmark(options.pop("dataset") or default_dataset(), **options)
-    except QuasrError as error:
+        if drafting["run"]:
+            results = time_drafting(**drafting)
+        else:
+            results = run_benchmark(options.pop("dataset") or default_dataset(), **options)
+            print(format_results(results))
+    except (QuasrError, OSError) as error:
         sys.exit(str(error))
-    print(format_results(results))
     if json_file:
         write_json(json_file, results)
 

@@ -1,23 +1,19 @@
 """Running each contender in a fresh process, and setting their figures side by side."""
 
 import logging
-import os
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
 import torch
 from transformers import GenerationConfig, WhisperConfig, WhisperForConditionalGeneration, WhisperProcessor
-from transformers.utils.logging import set_verbosity_error
 
 from quasr_hf.benchmark import ours, stock
-from quasr_hf.benchmark.measuring import Job
+from quasr_hf.benchmark.measuring import Job, fresh_process, hardware
 from quasr_hf.dataset.folder import open_dataset
 from quasr_hf.training.settings import check_request, resolve_settings
 
@@ -64,7 +60,7 @@ def run_benchmark(
     check_request(preset, flags)
     recipe, settings = resolve_settings(preset, [open_dataset(dataset)], flags)
     results: dict[str, Any] = {"model": recipe.model, "random_weights": random_weights, "settings": settings}
-    results |= {"hardware": _hardware(settings["use_cpu"]), "torch": torch.__version__, "timed_s": seconds}
+    results |= {"hardware": hardware(settings["use_cpu"]), "torch": torch.__version__, "timed_s": seconds}
     figures = {}
     with tempfile.TemporaryDirectory() as scratch:
         if random_weights:
@@ -72,7 +68,7 @@ def run_benchmark(
         job = Job(dataset, recipe, {**settings, "disable_tqdm": True}, f"{scratch}/run", seconds, aligner)
         for name in contenders:
             logger.info("Timing %s.", name)
-            figures[name] = _in_fresh_process(CONTENDERS[name], job)
+            figures[name] = _with_job_time(CONTENDERS[name], job)
     ratios = {
         title: figures[peer][figure] / max(figures[own][figure], 1e-9)
         for title, figure, peer, own in _RATIOS
@@ -81,11 +77,10 @@ def run_benchmark(
     return {**results, "figures": figures, "ratios": ratios}
 
 
-def _in_fresh_process(contender: Callable[[Job], dict[str, float]], job: Job) -> dict[str, float]:
-    """So that no contender inherits another's memory or caches, and each pays for its own start-up."""
-    with ProcessPoolExecutor(1, get_context("spawn"), initializer=set_verbosity_error) as pool:
+def _with_job_time(contender: Callable[[Job], dict[str, float]], job: Job) -> dict[str, float]:
+    with fresh_process() as process:
         started = time.time()
-        figures = pool.submit(contender, job).result()
+        figures = process.submit(contender, job).result()
         if "test_decoding_s" in figures:
             figures["job_s"] = time.time() - started + figures["untrained_s"]
     return figures
@@ -97,11 +92,6 @@ def _save_random_model(name: str, folder: Path) -> str:
     model.save_pretrained(folder)
     WhisperProcessor.from_pretrained(name).save_pretrained(folder)
     return str(folder)
-
-
-def _hardware(use_cpu: bool) -> str:
-    processor = f"{torch.cpu.get_capabilities().get('cpu_name', 'CPU')}, {os.cpu_count()} cores"
-    return processor if use_cpu else f"{torch.cuda.get_device_name()}; {processor}"
 
 
 def format_results(results: Mapping[str, Any]) -> str:

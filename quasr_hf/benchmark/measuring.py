@@ -1,15 +1,19 @@
 """What every contender is given, and the stopwatch and memory gauge that measure them all."""
 
+import os
 import threading
 import time
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from multiprocessing import get_context
 from typing import Any
 
 import psutil
 import torch
 from transformers import TrainerCallback
+from transformers.utils.logging import set_verbosity_error
 
 from quasr_hf.training.settings import Recipe
 
@@ -25,6 +29,16 @@ class Job:
     scratch: str
     seconds: float | None  # how long to time training; None trains to the end
     aligner: str  # the CTC model that scoring is compared with
+
+
+def fresh_process() -> ProcessPoolExecutor:
+    """So that no contender inherits another's memory or caches, and each pays for its own start-up."""
+    return ProcessPoolExecutor(1, get_context("spawn"), initializer=set_verbosity_error)
+
+
+def hardware(use_cpu: bool) -> str:
+    processor = f"{torch.cpu.get_capabilities().get('cpu_name', 'CPU')}, {os.cpu_count()} cores"
+    return processor if use_cpu else f"{torch.cuda.get_device_name()}; {processor}"
 
 
 def now() -> float:
