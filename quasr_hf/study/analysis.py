@@ -1,7 +1,7 @@
 """What lies behind the error rates: the weights, the scores and the kinds of error."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -16,7 +16,7 @@ from quasr_hf.training.methods import FILTERS
 from quasr_hf.training.run_folder import WEIGHTS_FILE
 
 SCORES = ("Q", "T", "A", "C", "trust")
-_UNITS = {"word": str.split, "letter": letters_of}
+_UNITS: dict[str, Callable[[str], Sequence[str]]] = {"word": str.split, "letter": letters_of}
 _KINDS = ("substitutions", "deletions", "insertions")
 _CONFUSIONS_KEPT = 20
 

@@ -87,7 +87,8 @@ def _find_datasets(corpus: CorpusResults, named: Sequence[str | Path]) -> list[O
 
 def _encoded(datasets: Sequence[OpenedDataset], ids: set[str], model_name: str) -> dict[str, np.ndarray]:
     model, device = load_whisper(model_name), own_device()
-    encoder, features = Encoder(model.get_encoder().to(device), compute_dtype(device)), {}
+    encoder = Encoder(model.get_encoder().to(device), compute_dtype(device))
+    features: dict[str, np.ndarray] = {}
     for split in SPLITS:  # a fresh split trains on rows from each
         rows = read_rows(datasets, split)
         if len(rows) and len(rows := rows[rows[ID].isin(ids)]):

@@ -59,8 +59,8 @@ class Report:
             corpus = self.record["corpora"][name]
             synthetic = " (synthetic speech)" * any(each["synthetic"] for each in corpus["datasets"])
             settings = corpus["settings"]
-            steps = f"{settings['max_steps']} steps" if settings.get("max_steps", 0) > 0 else ""
-            length = steps or f"{settings['num_train_epochs']:g} epochs"
+            limit = "max_steps" if settings.get("max_steps", 0) > 0 else "num_train_epochs"
+            length = f"--{limit} {settings[limit]:g}"
             mean = " Each figure is the mean over its languages." * (len(corpus["datasets"]) > 1)
             yield f"### {plain(str(name))}{synthetic}"
             yield f"{plain(settings['model'])}, {self.record['shared']['preset']} preset, {length}.{mean}"

@@ -6,6 +6,7 @@ from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import pandas as pd
 from datasets import Dataset, DatasetDict, concatenate_datasets
@@ -67,7 +68,7 @@ def fresh_scores(dataset: OpenedDataset) -> pd.DataFrame:
 def _clips_of(rows: Dataset) -> list[Clip]:
     batches = mapped_afresh(rows.select_columns("audio")).with_format("arrow").iter(64)
     sounds = [sha256(cell["bytes"]).hexdigest() for batch in batches for cell in batch["audio"].to_pylist()]
-    unused = dict.fromkeys(("access", "source_file", "tier", "audio_key", "raw_text", "split"), "")
+    unused: dict[str, Any] = dict.fromkeys(("access", "source_file", "tier", "audio_key", "raw_text", "split"), "")
     clips = []
     for row, sound in zip(rows.select_columns(list(_NEEDED)).to_list(), sounds, strict=True):
         key, recording = row.pop(ID), Path(short_hash(row["language"], row["item"], row.pop("recording")))

@@ -27,6 +27,8 @@ def read_given_weights(path: Path, rows: pd.DataFrame) -> np.ndarray:
         if any(line.cells[len(names) :]):
             raise QuasrError(f"{place} has more cells than the header. Write weights with a point, as in 0.5.")
         name, weight = _comparable(cells.get(key, "")), _weight(cells.get("weight", ""), place)
+        if not name:
+            raise QuasrError(f"{place} has no {key}. Fill it in, or delete the row.")
         if given.setdefault(name, weight) != weight:
             raise QuasrError(f'{place}: "{name}" already has the weight {given[name]:g}. Keep one of the two.')
     weights = rows[key].astype(str).map(_comparable).map(given)

@@ -205,6 +205,7 @@ def test_given_weights_are_read_by_id_or_recording(tmp_path):
         ("id,weight\nu0,1", 'no weight for 1 of the 2.*"u1"'),
         ("id,weight\nu0,1\nu1,-1", 'line 3: the weight is "-1"'),
         ("id,weight\nu0,1\nu1,0,5", "line 3 has more cells"),
+        ("id,weight\n,1", "line 2 has no id"),
         ("id,weight\nu0,1\nu0,2", "line 3.*already has"),
         ("id,weight\nu0,0\nu1,0", "every utterance of erk"),
     ],
