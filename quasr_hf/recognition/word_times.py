@@ -47,12 +47,11 @@ def time_tokens(
         ]
     )
 
-    # A token is heard in the step that predicts it. The root keeps one sharp peak from deciding a path.
+    # A token is heard in the step that predicts it; the steps before and after the text take the silences.
+    # The root keeps one sharp peak from deciding a path.
     first = len(prefix) - 1
-    scores = listener.heard[:, first:].sqrt().cpu()
-    silence = scores[:, :1].amax(dim=2, keepdim=True).expand(-1, -1, scores.shape[2]) / 2
-    counts = torch.tensor([len(each) + 2 for each in transcripts])  # with the silences before and after
-    starts = monotonic_starts(torch.cat([silence, scores], dim=1), counts, torch.tensor(clips.lengths))
+    counts = torch.tensor([len(each) + 2 for each in transcripts])
+    starts = monotonic_starts(listener.heard[:, first - 1 :].sqrt().cpu(), counts, torch.tensor(clips.lengths))
     return [
         Timing([start * POSITION_S for start in own[1:count]], float(loss[first:].mean().neg().exp()))
         for own, count, loss in zip(starts.tolist(), counts.tolist(), losses.cpu().split(texts.lengths), strict=True)

@@ -39,8 +39,7 @@ def test_a_batch_gets_the_times_and_confidences_of_the_stock_model_on_each_clip(
         tokens = torch.tensor([prefix + transcript])
         output = model(encoder_outputs=(clip[None],), decoder_input_ids=tokens, output_attentions=True)
         loss = torch.nn.functional.cross_entropy(output.logits[0, 2:], torch.tensor([*transcript, END]))
-        heard = output.cross_attentions[1][0, :, 2:].mean(dim=0).sqrt()
-        starts = best_starts(torch.cat([torch.full_like(heard[:1], heard[0].max() / 2), heard]))
+        starts = best_starts(output.cross_attentions[1][0, :, 1:].mean(dim=0).sqrt())
         expected.append((np.array(starts[1:]) * POSITION_S, float((-loss).exp())))
 
     decoder = Decoder(model.to(device), torch.float32)
