@@ -23,6 +23,8 @@ def main(argv: list[str]) -> None:
     )
     parser.add_argument("--variant", help=f"{', '.join(VARIANTS)} (default: {DEFAULT_VARIANT})")
     add_switch(parser, "evaluate_untuned", "also measure the model's errors before tuning")
+    summary = "recordings without transcripts, to label with the model and train on too"
+    parser.add_argument("--untranscribed", nargs="+", action="extend", metavar="PATH", help=summary)
     flags = parse_training_flags(parser, argv, Parameters)
 
     use_all_cores()
@@ -52,6 +54,8 @@ def training_parser(prog: str, usage: str, description: str) -> Any:
         metavar="FOLDER_OR_HUB_ID",
         help="default: dataset_builders/nguna if it is built, or else the synthetic demo",
     )
+    summary = "further text or a word list in the language, one entry a line, to guide decoding"
+    parser.add_argument("--text", nargs="+", action="extend", metavar="FILE", help=summary)
     parser.add_argument("--preset", help=" or ".join(PRESETS))
     add_switch(parser, "accept_scores", "under --preset paper, accept scores that are not SQUIM's and MMS's")
     return parser

@@ -31,7 +31,7 @@ class OpenedDataset:
     orthography: Orthography
     training: Mapping[str, Mapping[str, Any]]  # "all" or a preset -> flag name -> value
     content_hash: str
-    access: Mapping[str, Any]  # see _access_statement
+    access: Mapping[str, Any]  # see access_statement
     synthetic: bool
     description: Description  # with the splits, all that the card is made from
 
@@ -69,13 +69,13 @@ def open_dataset(folder_or_hub_id: str | Path) -> OpenedDataset:
         orthography=description.orthography,
         training=description.training,
         content_hash=description.content_hash,
-        access=_access_statement(description, splits, built, new_exclusions),
+        access=access_statement(description, splits, built, new_exclusions),
         synthetic=description.synthetic,
         description=description,
     )
 
 
-def _access_statement(
+def access_statement(
     description: Description, splits: DatasetDict, built: AccessSettings, new_exclusions: bool
 ) -> dict[str, Any]:
     """All that is needed to check the rights to a dataset, or to a model trained on it, and to cite it.

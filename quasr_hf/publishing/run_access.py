@@ -91,6 +91,8 @@ def _as_it_stands(
         closed &= {origin for key, origin in _origins(dataset).items() if key in own}
     if not all_remain:
         closed |= _withdrawn(settings, entry["name"])
+    if not dataset:  # untranscribed recordings, of which none was ever built
+        closed |= set(settings.access.closed)
     closed |= set(recorded["closed"])
     blocked = {name for name in closed if not matches_name(settings.access.allow_closed, [name])}
     # Another corpus that has been built in the same place can restrict this one, but not speak for it.

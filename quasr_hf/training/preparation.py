@@ -1,10 +1,11 @@
-"""All that is settled before a model is loaded: the data, the settings, the record of both, and the folder."""
+"""All that is settled before training: the data, the settings, the record of both, and the folder."""
 
 import json
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
@@ -19,9 +20,13 @@ from quasr_hf.errors import QuasrError
 from quasr_hf.recognition.evaluation import HELD_OUT_SPLITS
 from quasr_hf.recognition.speech import read_rows
 from quasr_hf.training import run_folder
+from quasr_hf.training.fitted_defaults import epochs_for, fitted_defaults
+from quasr_hf.training.further_text import read_further_text
 from quasr_hf.training.settings import Recipe, check_request, resolve_settings, training_arguments
 from quasr_hf.training.supervision import advising_on_memory
-from quasr_hf.training.tuning import Tuning
+from quasr_hf.training.tuning import MODEL_LABELLED, Tuning
+
+logger = logging.getLogger(__name__)
 
 _LIBRARIES = ("torch", "transformers", "peft", "accelerate", "datasets")
 # These change what is shown or where it is sent, and nothing that is learnt.
@@ -36,17 +41,39 @@ class Preparation:
     preset: str
     recipe: Recipe
     settings: Mapping[str, Any]  # the stock arguments
+    further_text: Mapping[str, Sequence[str]]  # by language
 
     @classmethod
     def of(cls, dataset: str | Path | Sequence[str | Path], preset: str, flags: Mapping[str, Any]) -> Self:
-        """The flags are the fields of `Recipe` and of `Seq2SeqTrainingArguments`."""
+        """The flags are `text`, and the fields of `Recipe` and of `Seq2SeqTrainingArguments`."""
+        flags = dict(flags)
+        text = flags.pop("text", ())
         check_request(preset, flags)
         names = [dataset] if isinstance(dataset, str | Path) else list(dataset) or [default_dataset()]
         datasets = [open_dataset(name) for name in names]
-        recipe, settings = resolve_settings(preset, datasets, flags)
+        rows = read_splits(datasets)
+        further_text = read_further_text(text, rows)
+        fit = partial(fitted_defaults, datasets, rows[TRAIN]) if preset == "default" else None
+        recipe, settings = resolve_settings(preset, datasets, flags, fit)
+        if further_text and not recipe.is_guided:
+            logger.warning("--text is not used: n-grams guide only a beam search over character targets.")
         if Path(recipe.model).is_dir():
             recipe = replace(recipe, model=str(Path(recipe.model).resolve()))  # so the run loads from anywhere
-        return cls(names, datasets, read_splits(datasets), preset, recipe, settings)
+        return cls(names, datasets, rows, preset, recipe, settings, further_text)
+
+    def with_model_labels(self, added: Sequence[tuple[Path, OpenedDataset]]) -> Self:
+        """With more train rows, from these folders. The epochs fall as they do for a larger corpus."""
+        datasets = [*self.datasets, *(dataset for _, dataset in added)]
+        train = read_rows(datasets, TRAIN)
+        train[MODEL_LABELLED] = train["dataset"] >= len(self.datasets)
+        share = epochs_for(len(train)) / epochs_for(len(self.rows[TRAIN]))
+        return replace(
+            self,
+            names=[*self.names, *(folder for folder, _ in added)],
+            datasets=datasets,
+            rows={**self.rows, TRAIN: train},
+            settings={**self.settings, "num_train_epochs": max(1, round(share * self.settings["num_train_epochs"]))},
+        )
 
     def with_seed(self, seed: int) -> Self:
         return replace(self, settings={**self.settings, "seed": seed})
@@ -67,6 +94,8 @@ class Preparation:
     @property
     def _learning(self) -> dict[str, Any]:
         learning = {name: value for name, value in self.settings.items() if not name.startswith(COSMETIC)}
+        if self.further_text:
+            learning["text"] = short_hash(json.dumps(self.further_text))
         return learning | {**asdict(self.recipe), "seed": self.args.seed, "processes": self.args.world_size}
 
     @property
@@ -101,7 +130,7 @@ class Preparation:
 
     def tuning(self) -> Tuning:
         """Load the model and compute the features. They serve any seed and any method."""
-        return Tuning(self.recipe, self.datasets, self.rows, self.args.device)
+        return Tuning(self.recipe, self.datasets, self.rows, self.args.device, self.further_text)
 
 
 def read_splits(datasets: Sequence[OpenedDataset]) -> dict[str, pd.DataFrame]:

@@ -45,9 +45,17 @@ def read_metrics(folder: Path) -> dict[str, Any]:
 
 
 def read_losses(folder: Path, ids: pd.Series) -> pd.DataFrame:
-    losses = pd.read_csv(folder / LOSSES_FILE, dtype={"id": str}, keep_default_na=False)
+    return _read_by_id(folder / LOSSES_FILE, ids)
+
+
+def read_weights(folder: Path, ids: pd.Series) -> pd.DataFrame:
+    return _read_by_id(folder / WEIGHTS_FILE, ids)
+
+
+def _read_by_id(path: Path, ids: pd.Series) -> pd.DataFrame:
+    table = pd.read_csv(path, dtype={"id": str}, keep_default_na=False)
     # An id that a spreadsheet would take for a formula was written with an apostrophe before it.
-    return losses.assign(id=losses["id"].where(losses["id"].isin(ids), losses["id"].str.removeprefix("'")))
+    return table.assign(id=table["id"].where(table["id"].isin(ids), table["id"].str.removeprefix("'")))
 
 
 def read_trained_ids(folder: Path) -> set[str]:

@@ -1,7 +1,7 @@
 """What a run is asked to do: the recipe, the two presets, and the order in which flags override them."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -41,6 +41,11 @@ class Recipe:
             raise QuasrError("--lora_rank and --beams must be 1 or more.")
         if not all("=" in pair for pair in filter(None, self.stand_in.split(","))):
             raise QuasrError(f'Write --stand_in as pairs such as llp=mi,erk=sw, not "{self.stand_in}".')
+
+    @property
+    def is_guided(self) -> bool:
+        """Over Whisper's own tokens, an hour of speech gives a CTC head and n-grams that do harm."""
+        return self.beams > 1 and self.character_targets and self.restricted_softmax
 
     @property
     def stand_ins(self) -> dict[str, str]:
@@ -104,17 +109,29 @@ def check_request(preset: str, flags: Mapping[str, Any]) -> None:
 
 
 def resolve_settings(
-    preset: str, datasets: Sequence[OpenedDataset], flags: Mapping[str, Any]
+    preset: str,
+    datasets: Sequence[OpenedDataset],
+    flags: Mapping[str, Any],
+    fit: Callable[[Recipe, Mapping[str, Any]], Mapping[str, Any]] | None = None,
 ) -> tuple[Recipe, dict[str, Any]]:
-    """The recipe and the stock arguments. Flags override corpus.yaml, which overrides the preset."""
+    """The recipe and the stock arguments. Flags override corpus.yaml, which overrides the preset.
+
+    `fit` gives the preset's settings that depend on the data, from the recipe and what was chosen.
+    """
     chosen = {**_corpus_defaults(preset, datasets), **flags}
     implied: dict[str, Any] = {strategy: "steps" for flag, strategy in _IMPLIED.items() if flag in chosen}
     if chosen.get("load_best_model_at_end"):
         implied = {"eval_strategy": "epoch", "save_strategy": "epoch", **implied}
         implied |= {"metric_for_best_model": "cer", "greater_is_better": False}
     settings = {**PRESETS[preset], **_hardware_defaults(chosen), **implied, **chosen}
-    recipe = {each.name: settings.pop(each.name) for each in fields(Recipe) if each.name in settings}
-    return Recipe(**recipe), settings
+    if fit:
+        settings |= {**fit(_split(settings)[0], chosen), **chosen}
+    return _split(settings)
+
+
+def _split(settings: Mapping[str, Any]) -> tuple[Recipe, dict[str, Any]]:
+    stock = dict(settings)
+    return Recipe(**{each.name: stock.pop(each.name) for each in fields(Recipe) if each.name in stock}), stock
 
 
 def _corpus_defaults(preset: str, datasets: Sequence[OpenedDataset]) -> dict[str, Any]:

@@ -94,7 +94,7 @@ def rubric_text(errors: Mapping[str, LanguageErrors]) -> str:
 
 def closing_table(metrics: Mapping[str, Any]) -> str:
     names = [each["name"] + (" (synthetic speech)" if each["synthetic"] else "") for each in metrics["datasets"]]
-    models = {name: metrics[name] for name in ("untuned", "baseline") if name in metrics}
+    models = {name: metrics[name] for name in ("untuned", "baseline", "teacher") if name in metrics}
     return f"Errors in percent on {', '.join(names)}\n{results_table({**models, metrics['variant']: metrics})}"
 
 

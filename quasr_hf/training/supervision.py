@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from transformers import TrainerCallback
 from quasr_hf.errors import QuasrError
 
 _CHECKPOINT_EVERY_S = 180
+_STRETCH_STEPS = 25  # over which the loss is averaged, however often it is logged
 _WHOLE_FILE = "whole"
 
 
@@ -35,10 +36,29 @@ class Supervisor(TrainerCallback):
 
     def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, float], **kwargs: Any) -> None:
         if not math.isfinite(logs.get("loss", logs.get("train_loss", 0.0))):
-            raise QuasrError(
-                f"Training diverged by step {state.global_step}: the loss is not a number. "
-                f"Try --learning_rate {args.learning_rate / 3:.1g}."
-            )
+            symptom = "is not a number"
+        elif "loss" in logs and (climb := _lasting_climb(state.log_history)):
+            symptom = "has climbed from {:.1f} to {:.1f} and stayed there".format(*climb)
+        else:
+            return
+        raise QuasrError(
+            f"Training diverged by step {state.global_step}: the loss {symptom}. "
+            f"Try --learning_rate {args.learning_rate / 3:.1g}, with a new --output-dir."
+        )
+
+
+def _lasting_climb(history: Sequence[Mapping[str, float]]) -> tuple[float, float] | None:
+    """The lowest loss and the latest, if the last two stretches of steps are both far above that lowest."""
+    stretches: list[float] = []
+    first = last = total = 0.0
+    for entry in (each for each in history if "loss" in each):
+        total, last = total + entry["loss"] * (entry["step"] - last), entry["step"]
+        if last - first >= _STRETCH_STEPS:
+            stretches.append(total / (last - first))
+            first, total = last, 0.0
+    if len(stretches) > 2 and min(stretches[-2:]) > max(1.5 * min(stretches), min(stretches) + 1):
+        return min(stretches), stretches[-1]
+    return None
 
 
 def last_whole_checkpoint(folder: Path) -> str | None:

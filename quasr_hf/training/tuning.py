@@ -1,6 +1,7 @@
 """One fine-tune of Whisper on prepared speech, with given weights or with none."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -23,7 +24,6 @@ from quasr_hf.training.guides import fit_ctc_head
 from quasr_hf.training.settings import Recipe
 from quasr_hf.training.supervision import Supervisor, last_whole_checkpoint
 from quasr_hf.training.trainer import WeightedSeq2SeqTrainer
-from quasr_hf.whisper.features import FRAMES_PER_S
 from quasr_hf.whisper.guides import Guides
 from quasr_hf.whisper.hardware import precision_of
 from quasr_hf.whisper.loading import Recogniser, load_whisper
@@ -31,14 +31,21 @@ from quasr_hf.whisper.vocabulary import Speller, Vocabulary, assign_language_tok
 
 logger = logging.getLogger(__name__)
 
+MODEL_LABELLED = "model_labelled"  # a column of the train rows, where there are such
+
 
 class Tuning:
     """What a baseline and its weighted run share: the speech, its features and its targets."""
 
     def __init__(
-        self, recipe: Recipe, datasets: Sequence[OpenedDataset], rows: Mapping[str, pd.DataFrame], device: Any
+        self,
+        recipe: Recipe,
+        datasets: Sequence[OpenedDataset],
+        rows: Mapping[str, pd.DataFrame],
+        device: Any,
+        further_text: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
-        self.recipe = recipe
+        self.recipe, self._further_text = recipe, further_text or {}
         self._base = load_whisper(recipe.model).to(device)
         self._processor = WhisperProcessor.from_pretrained(recipe.model)
         self._speller = speller = Speller(self._processor.tokenizer, self._base)
@@ -60,11 +67,10 @@ class Tuning:
 
     def _fit_vocabulary(self, by_character: bool, restricted: bool) -> Vocabulary:
         texts = self.train.rows["text"].tolist()
-        durations_s = [frames / FRAMES_PER_S for frames in self.train.features.frame_counts]
         return Vocabulary.fit(
             self._speller,
             texts,
-            durations_s,
+            self.train.features.durations_s,
             self.language_tokens,
             by_character=by_character,
             restricted=restricted,
@@ -108,8 +114,13 @@ class Tuning:
         examples.augmenting = trainer.random if self.recipe.augment else None
         return trainer
 
-    def tune(self, args: Any, examples: Examples, **options: Any) -> tuple[Recogniser, pd.DataFrame]:
-        """The tuned model and its loss log, going on from the last checkpoint if there is one."""
+    def tune(
+        self, args: Any, examples: Examples, weights: Sequence[float] | None = None, **options: Any
+    ) -> tuple[Recogniser, pd.DataFrame]:
+        """The tuned model and its loss log, going on from the last checkpoint if there is one.
+
+        `weights` serve `finish` where the examples carry none, as when a filter works through their order.
+        """
         if args.eval_strategy != "no" and "validation" not in self.held_out:
             raise QuasrError("Evaluating during training needs a validation split, and this data has none.")
         log = SampleLossCallback()
@@ -118,17 +129,19 @@ class Tuning:
         if checkpoint:
             logger.info("Going on from %s.", checkpoint)
         trainer.train(checkpoint)
-        return self.finish(trainer, examples), log.losses
+        return self.finish(trainer, self.examples(weights) if weights else examples), log.losses
 
     def finish(self, trainer: "RunTrainer", examples: Examples | None = None) -> Recogniser:
-        """The trained model, with what guides its beam search."""
+        """The trained model, with what guides its beam search. That trusts each example by its weight."""
         recogniser = replace(trainer.recogniser, beams=self.recipe.beams)
-        if self.recipe.beams == 1 or not self.vocabulary.token_ids:
+        if not self.recipe.is_guided or not self.vocabulary.by_character:
             return recogniser
         heard, args = examples or self.examples(), trainer.args
         ctc = on_main_process(lambda: fit_ctc_head(recogniser, heard, precision_of(args), args.seed))
-        texts = self.train.rows.groupby(self.train.rows["language"].map(self.language_tokens))["text"]
-        return replace(recogniser, guides=Guides(ctc, {code: own.tolist() for code, own in texts}))
+        rows, texts = self.train.rows, defaultdict(list)
+        for language, own in (rows[~rows[MODEL_LABELLED]] if MODEL_LABELLED in rows else rows).groupby("language"):
+            texts[self.language_tokens[language]] += [*own["text"], *self._further_text.get(language, ())]
+        return replace(recogniser, guides=Guides(ctc, dict(texts)))
 
     def release(self, recogniser: Recogniser) -> None:
         """Take the adapter off the base model, which training left as it was."""

@@ -2,7 +2,8 @@
 
 import copy
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -19,21 +20,33 @@ from quasr_hf.whisper.ngrams import NGrams
 from quasr_hf.whisper.vocabulary import Speller, Vocabulary
 
 DECODING_FILE = "decoding.json"
-_CHARACTER_ORDER, _TOKEN_ORDER = 10, 4  # of the n-grams
+_NGRAM_ORDER = 10  # characters
+
+
+def load_config(name: str) -> Any:
+    with _advising_on(name):
+        config = AutoConfig.from_pretrained(name)
+    if config.model_type != "whisper":
+        raise QuasrError(f'"{name}" is a {config.model_type} model. Choose a Whisper, such as openai/whisper-small.')
+    return config
 
 
 def load_whisper(name: str) -> Any:
     """A Whisper model in float32, from the Hub or a folder."""
+    load_config(name)
+    with _advising_on(name):
+        return WhisperForConditionalGeneration.from_pretrained(name, dtype=torch.float32)
+
+
+@contextmanager
+def _advising_on(name: str) -> Iterator[None]:
     try:
-        model_type = AutoConfig.from_pretrained(name).model_type
-        if model_type == "whisper":
-            return WhisperForConditionalGeneration.from_pretrained(name, dtype=torch.float32)
+        yield
     except (OSError, ValueError) as error:
         raise QuasrError(
             f'Could not load the model "{name}". Give a Hub id such as openai/whisper-small, with a '
             f"connection the first time, or a folder that holds a Whisper model. ({str(error).splitlines()[0]})"
         ) from error
-    raise QuasrError(f'"{name}" is a {model_type} model. Choose a Whisper, such as openai/whisper-small.')
 
 
 @dataclass(frozen=True)
@@ -53,14 +66,16 @@ class Recogniser:
     @cached_property
     def ngrams(self) -> dict[str, NGrams]:
         """By Whisper language code, over the places of the restricted softmax."""
-        speller, by_character = self.speller, self.vocabulary.by_character
+        speller = self.speller
         places = {token: place for place, token in enumerate(self.vocabulary.token_ids or ())}
-        order = _CHARACTER_ORDER if by_character else _TOKEN_ORDER
 
         def spelt(text: str) -> list[int]:
-            return [places[token] for token in (*speller.spell(text, by_character), speller.end_id) if token in places]
+            return [places[token] for token in (*speller.spell(text, True), speller.end_id) if token in places]
 
-        return {code: NGrams(list(map(spelt, texts)), len(places), order) for code, texts in self.guides.texts.items()}
+        return {
+            code: NGrams(list(map(spelt, texts)), len(places), _NGRAM_ORDER)
+            for code, texts in self.guides.texts.items()
+        }
 
     @property
     def speller(self) -> Speller:

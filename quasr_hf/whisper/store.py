@@ -28,6 +28,10 @@ class FeatureStore:
     def hours(self) -> float:
         return self._starts[-1] / FRAMES_PER_S / 3600
 
+    @property
+    def durations_s(self) -> np.ndarray:
+        return np.array(self.frame_counts) / FRAMES_PER_S
+
     def __len__(self) -> int:
         return len(self.frame_counts)
 

@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any, Self
 
 import numpy as np
+import pycountry
 from tokenizers.pre_tokenizers import ByteLevel
 from transformers.models.whisper.tokenization_whisper import LANGUAGES, TO_LANGUAGE_CODE
 
@@ -37,7 +38,7 @@ class Vocabulary:
         cls,
         speller: "Speller",
         texts: Sequence[str],
-        durations_s: Sequence[float],
+        durations_s: Sequence[float] | np.ndarray,
         language_tokens: dict[str, str],
         *,
         by_character: bool,
@@ -95,7 +96,7 @@ class Speller:
 
 def assign_language_tokens(languages: Sequence[str], chosen: Mapping[str, str]) -> dict[str, str]:
     """A Whisper code for each language: the chosen one, its own if Whisper has it, or else a free stand-in."""
-    tokens = {language: _whisper_code(chosen.get(language, language)) for language in languages}
+    tokens = {language: whisper_code(chosen.get(language, language)) for language in languages}
     for language, name in chosen.items():
         if not tokens.get(language):
             raise QuasrError(
@@ -106,5 +107,7 @@ def assign_language_tokens(languages: Sequence[str], chosen: Mapping[str, str]) 
     return {language: code or next(free) for language, code in sorted(tokens.items())}
 
 
-def _whisper_code(name: str) -> str | None:
-    return name.lower() if name.lower() in LANGUAGES else TO_LANGUAGE_CODE.get(name.lower())
+def whisper_code(name: str) -> str | None:
+    """Whisper's own code for a language that is given by that code, by ISO 639-3 or by its English name."""
+    code = getattr(pycountry.languages.get(alpha_3=name), "alpha_2", name).lower()
+    return code if code in LANGUAGES else TO_LANGUAGE_CODE.get(name.lower())
