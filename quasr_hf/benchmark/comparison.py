@@ -31,6 +31,7 @@ _RATIOS = (
     ("Training step against stock", "step_s", "stock", "ours"),
     ("Training step against the unpadded encoder", "step_s", "unpadded", "ours"),
     ("Whole job against stock", "job_s", "stock", "ours"),
+    ("Whole job, decoding greedily, against stock", "greedy_job_s", "stock", "ours"),
     ("Peak memory against stock", "peak_memory_gb", "stock", "ours"),
     ("Decoding the test split against generate", "test_decoding_s", "stock", "ours"),
     ("Scoring against a wav2vec2 alignment", "scoring_s", "wav2vec2", "our-scorers"),
@@ -41,6 +42,7 @@ _COLUMNS = (
     "warm_up_s",
     "peak_memory_gb",
     "test_decoding_s",
+    "search_s",
     "job_s",
     "scoring_s",
 )
@@ -82,7 +84,11 @@ def _with_job_time(contender: Callable[[Job], dict[str, float]], job: Job) -> di
         started = time.time()
         figures = process.submit(contender, job).result()
         if "test_decoding_s" in figures:
-            figures["job_s"] = time.time() - started + figures["untrained_s"]
+            # Ours decodes twice, by its search and greedily, and a job does one or the other.
+            both_s = time.time() - started + figures["untrained_s"]
+            greedy_s = sum(seconds for name, seconds in figures.items() if name.endswith("_decoding_s"))
+            figures["greedy_job_s"] = both_s - figures.get("search_s", 0)
+            figures["job_s"] = both_s - greedy_s * ("search_s" in figures)
     return figures
 
 

@@ -28,16 +28,20 @@ def train_and_decode(job: Job) -> dict[str, float]:
         trainer = tuning.trainer(args, tuning.examples(), [Supervisor(), SampleLossCallback(), stopwatch])
         trainer.train()
     figures |= stopwatch.figures(speech_per_step(tuning.train.rows["duration"].tolist(), args))
-    trainer.recogniser.save(Path(job.scratch))
+    started = now()
+    recogniser = tuning.finish(trainer)
+    recogniser.save(Path(job.scratch))
+    tuning.evaluate(recogniser, args)
+    figures["search_s"] = now() - started
 
-    # Without the end token, every clip runs to its limit, which is set a little above its reference's length.
+    # Greedy, as the peer is. Without the end token, a clip runs to a limit a little past its reference's length.
     vocabulary, speller = tuning.vocabulary, trainer.recogniser.speller
     never_ending = [each for each in vocabulary.token_ids or range(speller.end_id) if each != speller.end_id]
     for name, speech in tuning.held_out.items():
         tokens = sum(len(speller.spell(text, vocabulary.by_character)) for text in speech.rows["text"])
         limited = replace(vocabulary, token_ids=never_ending, tokens_per_s=tokens / speech.rows["duration"].sum())
         started = now()
-        evaluate_speech(replace(trainer.recogniser, vocabulary=limited), speech, precision_of(args))
+        evaluate_speech(replace(trainer.recogniser, vocabulary=limited), speech, precision_of(args), greedy=True)
         figures[f"{name}_decoding_s"] = now() - started
     return figures
 
