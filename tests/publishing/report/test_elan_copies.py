@@ -42,7 +42,7 @@ def test_a_copy_can_replace_its_original(tmp_path, source, folder, rows):
     shutil.copy(tmp_path / "copies" / "story.eaf", source)
     assert [(r["id"], r["text"]) for r in build(folder, tiers=["*"])] == [(r["id"], r["text"]) for r in rows]
     write_report(folder, tmp_path / "r.html", elan=tmp_path / "again")
-    assert "review of tx@A (2)" in Eaf(str(tmp_path / "again" / "story.eaf")).tiers
+    assert "review of tx (2)@A" in Eaf(str(tmp_path / "again" / "story.eaf")).tiers
 
 
 def test_a_zip_s_files_are_copied(tmp_path, source, folder):
