@@ -21,7 +21,7 @@ from quasr_hf.sampling.journal import Journal, Line
 from quasr_hf.sampling.material import Material
 from quasr_hf.sampling.plan import Plan
 from quasr_hf.sampling.reference import can_contrast
-from quasr_hf.sampling.registry import DOMAIN, SAMPLE, STAGES, TOKEN, registered
+from quasr_hf.sampling.registry import DOMAIN, SAMPLE, STAGES, TOKEN, sampler_named
 from quasr_hf.sampling.settings import AGENT, NONE, RANDOM, Sampling
 
 logger = logging.getLogger(__name__)
@@ -71,17 +71,18 @@ class Chooser:
                 continue
             for number in range(1, self.budget.rounds + 1):
                 decision = by_rotation(stage, pool, number, self.inputs(number))
-                used |= registered()[decision.algorithm].fixed(decision.params).possible_inputs
+                used |= sampler_named(decision.algorithm, [stage]).fixed(decision.params).possible_inputs
         return used
 
     def start(self) -> Plan:
         """The state before round 1."""
-        sizes, rows = self._sizes, len(self.material.train)
+        sizes, rows = self.sizes, len(self.material.train)
         every_token = np.ones(self.material.train["tokens"].sum(), dtype=bool)
         return Plan(np.empty(0, dtype=np.int64), every_token, sizes / sizes.sum(), np.zeros(rows, dtype=np.int64), {})
 
     @cached_property
-    def _sizes(self) -> np.ndarray:
+    def sizes(self) -> np.ndarray:
+        """Each domain's train hours."""
         return np.array([self.material.hours[self.material.rows_of(ids)].sum() for ids in self.domains.values()])
 
     def choose(
@@ -134,7 +135,7 @@ class Chooser:
         explore = self.sampling.explore if steered else float(self.sampling.policy == NONE)
         doubtful = (self.material.train["weight"].to_numpy() < _DOUBTFUL_WEIGHT) & steered
         filled = []
-        for name, quota in zip(self.domains, quotas(shares, self._sizes, due), strict=True):
+        for name, quota in zip(self.domains, quotas(shares, self.sizes, due), strict=True):
             ranking = self.material.rows_of(list(rankings[name]))
             shuffled = rng.permutation(np.sort(ranking))
             least_used = shuffled[np.lexsort((last.times_selected[shuffled], doubtful[shuffled]))]
@@ -160,7 +161,7 @@ class _Stages:
         """The outcome, which `apply` makes of the sampler's output. A decision that is logged already is replayed."""
         line = self.journal.find(self.number, stage) or self._decide(stage)
         started, decision = time.monotonic(), line["decision"]
-        sampler = registered()[decision["algorithm"]].fixed(decision["params"])
+        sampler = sampler_named(decision["algorithm"], [stage]).fixed(decision["params"])
         context = replace(context, _declared=sampler.possible_inputs)
         output = sampler.run(context, dict(decision["params"]), self.chooser.random(self.number, stage))
         check_output(sampler, output, context)
@@ -197,7 +198,7 @@ class _Stages:
             self.number,
             self.chooser.budget,
             float(self.last.times_selected @ material.hours),
-            dict(zip(self.chooser.domains, self.chooser._sizes.tolist(), strict=True)),
+            dict(zip(self.chooser.domains, self.chooser.sizes.tolist(), strict=True)),
             self.journal.lines,
             self.diagnosis.rubric if evaluated else {},
             by_language=self.chooser.sampling.domain == "language",

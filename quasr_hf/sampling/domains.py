@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -101,7 +101,7 @@ def doge(context: "Context", params: Params, rng: np.random.Generator) -> Shares
             "doge's shares will be noisy: under %d validation utterances in %s.", _FEW_DEV_UTTERANCES, ", ".join(few)
         )
     gradients = context.gradients
-    target = sum(gradients.dev_mean(drawn(ids, _DOGE_UTTERANCES, rng)) for ids in context.targets.values())
+    target: Any = sum(gradients.dev_mean(drawn(ids, _DOGE_UTTERANCES, rng)) for ids in context.targets.values())
     products, norms = np.empty((2, len(context.domains)))
     for place, ids in enumerate(context.domains.values()):
         gradient = gradients.mean(drawn(ids, _DOGE_UTTERANCES, rng))

@@ -54,7 +54,7 @@ class _Tap:
         self._project = fuse_frozen(linears, dtype)
         factors = [each for each in map(lora_factors, linears) if each]
         assert len(factors) == len(linears), "a run adapts every projection of the decoder"
-        self.factors = [[each[0] for each in factors], [each[1] for each in factors]]
+        self.factors: list[list[Tensor]] = [[each[0] for each in factors], [each[1] for each in factors]]
         # The scale is on both, since each factor's gradient passes through only the other.
         self._down = torch.cat([scale * down.detach() for down, _, scale in factors]).to(dtype)
         self._up = torch.stack([scale * up.detach() for _, up, scale in factors]).to(dtype)

@@ -32,7 +32,7 @@ def plot_rounds(folder: str | Path) -> Path:
     selected = {line["round"]: line["outcome"] for line in lines if line["stage"] == SAMPLE}
     hours = pd.DataFrame([selected[number]["hours"] for number in results], list(results))
     shares = 100 * hours.div(hours.sum(axis=1), axis=0)
-    by_domain = [errors["by_domain"] if errors else {} for errors in results.values()]
+    by_domain: list[dict[str, Any]] = [errors["by_domain"] if errors else {} for errors in results.values()]
     rates = pd.DataFrame([{name: own["cer"] for name, own in each.items()} for each in by_domain], shares.index)
     colours = dict(zip(sorted(hours.sum().nlargest(len(_COLOURS)).index), _COLOURS, strict=False))
 
@@ -44,7 +44,7 @@ def plot_rounds(folder: str | Path) -> Path:
         for name in rates.columns.intersection(list(colours)):
             above.plot(rates[name], color=colours[name], marker="o")
         if pooled := {number: errors["cer"] for number, errors in results.items() if errors}:
-            legend.append((*above.plot(pd.Series(pooled), color="black", linestyle="--"), "all"))
+            legend.append((above.plot(pd.Series(pooled), color="black", linestyle="--")[0], "all"))
         above.set(ylabel="Validation CER after the round (%)", ylim=(0, None))
         above.grid(axis="y", alpha=0.3)
         if len(results) <= _MOST_LABELLED_ROUNDS:

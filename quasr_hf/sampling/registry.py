@@ -148,6 +148,14 @@ def registered() -> Mapping[str, Sampler]:
     return _SAMPLERS
 
 
+def sampler_named(name: str, stages: Sequence[str]) -> Sampler:
+    known = {key: sampler for key, sampler in registered().items() if sampler.stage in stages}
+    if name not in known:
+        kind = f"{stages[0]} sampler" if len(stages) == 1 else "sampler"
+        raise QuasrError(f'There is no {kind} "{name}". Choose from {", ".join(sorted(known))}.')
+    return known[name]
+
+
 @cache
 def _load_installed() -> None:
     """An entry point names a module, which registers its samplers as it is imported."""

@@ -49,7 +49,7 @@ class Rounds:
         args, callbacks = stages.prepared.arguments(folder), [CheckpointAtEnd(), Supervisor(), self._log]
         self._curve = learning_rate_curve(args, len(self.examples))
         self.trainer: Any = stages.tuning.trainer(args, self.examples, callbacks, kind=RoundTrainer)
-        begun = self._place(1).is_dir() and (folder / DECISIONS_FILE).is_file()
+        begun = Plan.load(self._place(1)) or (self._place(1).is_dir() and (folder / DECISIONS_FILE).is_file())
         self._journal = Journal(folder, read_decisions(folder) if begun else ())
 
     def run(self, reference_s: float) -> tuple[list[Line], pd.DataFrame]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
 from quasr_hf.errors import QuasrError
-from quasr_hf.sampling.registry import DOMAIN, NEUTRAL, SAMPLE, STAGES, TOKEN, Sampler, registered
+from quasr_hf.sampling.registry import DOMAIN, NEUTRAL, SAMPLE, STAGES, TOKEN, Sampler, registered, sampler_named
 
 NONE, RANDOM, BALANCED, ROTATION, AGENT = POLICIES = ("none", "random", "balanced", "rotation", "agent")
 LOCAL_AGENT = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -56,7 +56,7 @@ class Sampling:
             flag = given[0].replace("_", "-")
             raise QuasrError(f"The policy {self.policy} has no use for --{flag}. Choose rotation or agent.")
         for name, values in self.sampler_params.items():
-            _sampler_named(name, STAGES).fixed(values)
+            sampler_named(name, STAGES).fixed(values)
         for stage in STAGES:
             self.pool(stage)
 
@@ -86,7 +86,7 @@ class Sampling:
 
     def _samplers(self, stage: str, default: Sequence[str]) -> list[Sampler]:
         names = getattr(self, f"{stage}_samplers") or default
-        samplers = [_sampler_named(name, [stage]) for name in ([names] if isinstance(names, str) else names)]
+        samplers = [sampler_named(name, [stage]) for name in ([names] if isinstance(names, str) else names)]
         return [sampler.fixed(self.sampler_params.get(sampler.name, {})) for sampler in samplers]
 
     def _default_pool(self, stage: str) -> Sequence[str]:
@@ -96,11 +96,3 @@ class Sampling:
         if self.policy == ROTATION:
             return _ROTATION[stage]
         return [_EQUAL if (self.policy, stage) == (BALANCED, DOMAIN) else NEUTRAL[stage]]
-
-
-def _sampler_named(name: str, stages: Sequence[str]) -> Sampler:
-    known = {key: sampler for key, sampler in registered().items() if sampler.stage in stages}
-    if name not in known:
-        kind = f"{stages[0]} sampler" if len(stages) == 1 else "sampler"
-        raise QuasrError(f'There is no {kind} "{name}". Choose from {", ".join(sorted(known))}.')
-    return known[name]

@@ -75,7 +75,8 @@ def learning_rate_curve(args: Any, rows: int) -> Callable[[float], float]:
             f"In rounds, the learning rate follows the share of the budget that is spent, and "
             f"{args.lr_scheduler_type.value} does not. Choose another --lr_scheduler_type, such as cosine."
         )
-    return lambda spent: scheduler.lr_lambdas[0](spent * steps)
+    factor: Any = scheduler.lr_lambdas[0]  # each stock one is a formula, which takes part of a step too
+    return lambda spent: factor(spent * steps)
 
 
 class RoundTrainer(RunTrainer):
@@ -85,7 +86,8 @@ class RoundTrainer(RunTrainer):
 
     def train_round(self, selection: Selection, passes: int, rate: Callable[[float], float], folder: Path) -> None:
         """Goes on from the folder's last checkpoint. If that ended the round, it is only loaded."""
-        self.train_dataset, self.data_collator, self._rate = selection, selection.collate, rate
+        self.data_collator: Any = selection.collate
+        self.train_dataset, self._rate = selection, rate
         self.args.num_train_epochs, self.args.output_dir = passes, str(folder)
         self.args.remove_unused_columns = False  # the masks must reach the collator
         self.train(last_whole_checkpoint(folder))

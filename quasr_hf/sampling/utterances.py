@@ -40,7 +40,8 @@ def less(context: "Context", params: Params, rng: np.random.Generator) -> Rankin
         scores[context.train.index.get_indexer(fresh)] = context.gradients.alignments(fresh, target, adam)
         return [ids[place] for place in best_first(scores[context.train.index.get_indexer(ids)])]
 
-    rankings, total = {}, 0.0
+    rankings = {}
+    total: Any = 0.0
     for domain, dev_ids in context.dev_domains.items():
         target = context.gradients.dev_direction(drawn(dev_ids, params["dev_examples"], rng))
         total = total + target
