@@ -107,6 +107,11 @@ def read_corpora(
         raise QuasrError(f'--split-by is "{split_by}". Choose from {", ".join(SPLIT_UNITS)}.')
     if folds is not None and folds < 2:
         raise QuasrError(f"--folds must be 2 or more, not {folds}. Leave it out for a single split.")
+    if flags.get("text") and (split_by or folds):
+        raise QuasrError(
+            "--text is cleared only of the built split's test transcripts, so it could give away those of a fresh "
+            "split. Leave it out, or leave out --folds and --split-by."
+        )
     prepared = [Preparation.of(own, preset, flags) for own in ([names] if join or not names else names)]
     if len({tuple(each.request["data"]) for each in prepared}) < len(prepared):
         raise QuasrError("Two of the datasets have the same content. Give each dataset once.")

@@ -17,7 +17,7 @@ from quasr_hf.sampling.run import check_sampling, load_agent, run_rounds
 from quasr_hf.sampling.settings import AGENT, POLICIES, ROTATION, Sampling
 from quasr_hf.training.methods import BASELINE, GIVEN, READERS, VARIANTS, Method, Parameters
 from quasr_hf.training.preparation import Preparation
-from quasr_hf.training.run import Stages
+from quasr_hf.training.stages import Stages
 from quasr_hf.training.treatment import check_method, describe_method
 
 ALL = "all"

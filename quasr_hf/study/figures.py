@@ -23,12 +23,15 @@ _SCORE_TITLES = {"Q": "Acoustic, raw Q", "T": "Transcript, raw T", "A": "Alignme
 def draw_scores(path: Path, by_language: Mapping[str, pd.DataFrame]) -> None:
     """Figure 1: a row of histograms for each language."""
     scores = [name for name in SCORES if any(name in rows for rows in by_language.values())]
-    figure, axes = _grid(len(by_language), len(scores), 2.3, 1.7, sharex=True)
+    lowest = pd.concat(by_language.values())[scores].min().clip(0, 0.9)  # Q is often all above 0.9
+    figure, axes = _grid(len(by_language), len(scores), 2.3, 1.7, sharex="col")
     for row, (language, rows) in zip(axes, by_language.items(), strict=True):
         row[0].set_ylabel(f"{language}\n% of utterances", parse_math=False)
         for plot, name in zip(row, scores, strict=True):
             if name in rows and len(values := rows[name].dropna().clip(0, 1)):
-                plot.hist(values, 25, range=(0, 1), weights=np.full(len(values), 100 / len(values)), color=_BLUE)
+                plot.hist(
+                    values, 25, range=(lowest[name], 1), weights=np.full(len(values), 100 / len(values)), color=_BLUE
+                )
     for plot, name in zip(axes[0], scores, strict=True):
         plot.set_title(_SCORE_TITLES.get(name, name.capitalize()), fontsize="medium")
     _save(figure, path)
@@ -72,7 +75,7 @@ def draw_differences(path: Path, comparisons: pd.DataFrame) -> None:
     _save(figure, path)
 
 
-def _grid(rows: int, columns: int, width: float, height: float, **shared: bool) -> tuple[Any, Any]:
+def _grid(rows: int, columns: int, width: float, height: float, **shared: bool | str) -> tuple[Any, Any]:
     figure: Any = Figure((width * columns, height * rows + 0.3), layout="constrained")
     axes = figure.subplots(rows, columns, squeeze=False, **shared)
     for plot in axes.flat:

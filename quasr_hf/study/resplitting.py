@@ -13,6 +13,7 @@ from datasets import Dataset, DatasetDict, concatenate_datasets
 
 from quasr_hf.corpus.splits import Clip, _groups, assign_splits
 from quasr_hf.corpus.utterance import SPLITS, TEST, Utterance, short_hash
+from quasr_hf.dataset.builder import without_progress_bars
 from quasr_hf.dataset.clips import mapped_afresh
 from quasr_hf.dataset.folder import OpenedDataset
 from quasr_hf.dataset.scoring import SCORE_COLUMNS, add_scores
@@ -55,8 +56,10 @@ def fresh_scores(dataset: OpenedDataset) -> pd.DataFrame:
     # Adding a column copies the chosen rows, audio and all, by default into a cache that is never emptied.
     with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         copies = {name: str(Path(scratch, f"{name}.arrow")) for name in dataset.splits}
+        with without_progress_bars():
+            splits = dataset.splits.flatten_indices(cache_file_names=copies)
         scored = add_scores(
-            dataset.splits.flatten_indices(cache_file_names=copies),
+            splits,
             acoustic=scorers.get("acoustic"),
             aligner=scorers.get("aligner", NO_ALIGNER),
             orthography=dataset.orthography,

@@ -15,7 +15,7 @@ from quasr_hf.study.entries import Entry
 from quasr_hf.study.folder import StudyFolder, Trial
 from quasr_hf.study.timing import in_words, seconds_per_step, work_of_run, work_of_step
 from quasr_hf.training.methods import BASELINE
-from quasr_hf.training.run import Stages
+from quasr_hf.training.stages import Stages
 
 logger = logging.getLogger(__name__)
 

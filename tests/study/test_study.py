@@ -184,6 +184,7 @@ def test_a_method_takes_its_own_options_before_the_studys():
         ({"methods": "TQ", "datasets": ["erk", "erk"]}, "each dataset once"),
         ({"methods": "TQ", "model": str(ROOT)}, "Could not load the model"),
         ({"folds": 1}, "2 or more"),
+        ({"folds": 2, "text": "words.txt"}, "could give away"),
         ({"seeds": 0}, "1 or more"),
         ({"tables_only": True}, "holds no study"),
     ],
