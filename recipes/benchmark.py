@@ -43,7 +43,6 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=40, help="how long to time each one's training")
     parser.add_argument("--whole", action="store_true", help="take every step of every epoch instead")
     parser.add_argument("--random-weights", action="store_true", help="download only the model's configuration")
-    parser.add_argument("--cuda_graphs", action="store_true", help="replay our step as CUDA graphs")
     parser.add_argument("--aligner", default="facebook/wav2vec2-base-960h")
     parser.add_argument("--preset", default="default")
     parser.add_argument("--model", default=argparse.SUPPRESS)

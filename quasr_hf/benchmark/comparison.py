@@ -71,6 +71,7 @@ def run_benchmark(
         for name in contenders:
             logger.info("Timing %s.", name)
             figures[name] = _with_job_time(CONTENDERS[name], job)
+            logger.info("%s", figures[name])  # now, in case a later contender fails
     ratios = {
         title: figures[peer][figure] / max(figures[own][figure], 1e-9)
         for title, figure, peer, own in _RATIOS

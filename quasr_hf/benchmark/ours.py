@@ -34,14 +34,15 @@ def train_and_decode(job: Job) -> dict[str, float]:
     tuning.evaluate(recogniser, args)
     figures["search_s"] = now() - started
 
-    # Greedy, as the peer is. Without the end token, a clip runs to a limit a little past its reference's length.
-    vocabulary, speller = tuning.vocabulary, trainer.recogniser.speller
-    never_ending = [each for each in vocabulary.token_ids or range(speller.end_id) if each != speller.end_id]
+    # Greedy, as the peer is. With its end token held back, a clip runs a little past its reference's length.
+    vocabulary, speller = tuning.vocabulary, recogniser.speller
+    output = recogniser.model.get_output_embeddings().weight.data
+    output[speller.end_id] = output[speller.byte_ids].mean(dim=0)  # a mean of logits is never the highest
     for name, speech in tuning.held_out.items():
         tokens = sum(len(speller.spell(text, vocabulary.by_character)) for text in speech.rows["text"])
-        limited = replace(vocabulary, token_ids=never_ending, tokens_per_s=tokens / speech.rows["duration"].sum())
+        limited = replace(vocabulary, tokens_per_s=tokens / speech.rows["duration"].sum())
         started = now()
-        evaluate_speech(replace(trainer.recogniser, vocabulary=limited), speech, precision_of(args), greedy=True)
+        evaluate_speech(replace(recogniser, vocabulary=limited), speech, precision_of(args), greedy=True)
         figures[f"{name}_decoding_s"] = now() - started
     return figures
 

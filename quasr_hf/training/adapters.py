@@ -1,8 +1,7 @@
 """LoRA at the cost of a plain layer: W + BA is formed once a step, for all layers of a shape at once."""
 
-from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,35 +11,12 @@ from torch.nn import functional
 
 from quasr_hf.whisper.network import Transform, fuse_frozen, fused_bias
 
-_LAYERS_AHEAD = 6  # how far the backward pass may run ahead of the side stream
-
 
 def lora_factors(linear: Any) -> tuple[nn.Parameter, nn.Parameter, float] | None:
     """A, B and their scale, if PEFT has put an adapter on this layer."""
     for name in getattr(linear, "lora_A", ()):
         return linear.lora_A[name].weight, linear.lora_B[name].weight, linear.scaling[name]
     return None
-
-
-class SideStream:
-    """A second CUDA stream, on which the adapters' small gradient products overlap the rest of a backward pass."""
-
-    def __init__(self, device: torch.device) -> None:
-        self._stream = torch.cuda.Stream(device)
-        self._pending: deque[tuple[torch.cuda.Event, tuple[Tensor, ...]]] = deque()
-
-    @contextmanager
-    def reading(self, *tensors: Tensor) -> Iterator[None]:
-        """The block runs aside. The tensors are held until it has, or the main stream would reuse their memory."""
-        self._stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(self._stream):
-            yield
-        self._pending.append((self._stream.record_event(), tensors))
-        self.join(leaving=_LAYERS_AHEAD)
-
-    def join(self, leaving: int = 0) -> None:
-        while len(self._pending) > leaving:
-            torch.cuda.current_stream().wait_event(self._pending.popleft()[0])
 
 
 @dataclass(frozen=True)
@@ -51,17 +27,15 @@ class _Factors:
     up: Tensor  # [layers, out, rank]
     down_gradient: Tensor
     up_gradient: Tensor
-    side: SideStream | None
 
     def write_gradients(self, hidden: Tensor, gradient: Tensor) -> None:
         """From the layers' input and their outputs' gradient, without forming the gradient of W."""
-        with self.side.reading(hidden, gradient) if self.side else nullcontext():
-            by_layer = gradient.unflatten(1, (len(self.up), -1)).transpose(0, 1)
-            narrow = functional.linear(hidden, self.down.flatten(0, 1)).unflatten(1, (len(self.up), -1))
-            _products(by_layer.mT, narrow.transpose(0, 1), self.up_gradient)
-            narrow_gradient = hidden.new_empty(*self.down.shape[:2], len(hidden))
-            _products(self.up.mT, by_layer.mT, narrow_gradient)
-            torch.mm(narrow_gradient.flatten(0, 1), hidden, out=self.down_gradient.flatten(0, 1))
+        by_layer = gradient.unflatten(1, (len(self.up), -1)).transpose(0, 1)
+        narrow = functional.linear(hidden, self.down.flatten(0, 1)).unflatten(1, (len(self.up), -1))
+        _products(by_layer.mT, narrow.transpose(0, 1), self.up_gradient)
+        narrow_gradient = hidden.new_empty(*self.down.shape[:2], len(hidden))
+        _products(self.up.mT, by_layer.mT, narrow_gradient)
+        torch.mm(narrow_gradient.flatten(0, 1), hidden, out=self.down_gradient.flatten(0, 1))
 
 
 def _products(left: Tensor, right: Tensor, out: Tensor) -> None:
@@ -84,8 +58,6 @@ class _Gather(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, _: None) -> tuple[Tensor, Tensor, None, None]:  # type: ignore[override]
-        if ctx.factors.side:
-            ctx.factors.side.join()
         return ctx.factors.down_gradient, ctx.factors.up_gradient * ctx.scales, None, None
 
 
@@ -136,16 +108,16 @@ class _Bank(nn.Module):
                 each[0].data = self.down.data[number].copy_(each[0].data)
                 each[1].data = self.up.data[number].copy_(each[1].data)
 
-    def merge(self, side: SideStream | None) -> None:
+    def merge(self) -> None:
         down, up = self.down.detach().to(self.dtype), (self.up.detach() * self.scales).to(self.dtype)
         merged = self.base.to(self.dtype, copy=True).baddbmm_(up, down)
         stacked = down, up, torch.empty_like(down), torch.empty_like(up)
-        token = _Gather.apply(self.down, self.up, self.scales, _Factors(*stacked, side))
+        token = _Gather.apply(self.down, self.up, self.scales, _Factors(*stacked))
         sizes = [len(projection.linears) for projection in self.projections]
         for projection, weight, *own in zip(
             self.projections, merged.split(sizes), *(each.split(sizes) for each in stacked), strict=True
         ):
-            projection.step = weight, token, _Factors(*own, side)
+            projection.step = weight, token, _Factors(*own)
 
 
 class MergedAdapters(nn.Module):
@@ -167,7 +139,7 @@ class MergedAdapters(nn.Module):
     def stack(self) -> None:
         self.banks.extend(_Bank(projections, self.dtype) for projections in self._by_shape.values())
 
-    def merge(self, side_stream: SideStream | None) -> None:
+    def merge(self) -> None:
         for bank in self.banks:
             assert isinstance(bank, _Bank)
-            bank.merge(side_stream)
+            bank.merge()

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from quasr_hf.training.adapters import MergedAdapters, SideStream, lora_factors
+from quasr_hf.training.adapters import MergedAdapters, lora_factors
 from quasr_hf.training.batches import PackedBatch
 from quasr_hf.whisper.network import Decoder, Encoder
 
@@ -26,12 +26,11 @@ class FastWhisper(nn.Module):
         self.encoder = Encoder(model.get_encoder(), dtype, self.adapters.fuse)
         self.decoder = Decoder(model, dtype, token_ids, self.adapters.fuse)
         self.adapters.stack()
-        self.side_stream: SideStream | None = None
         for parameter in self.parameters():
             parameter.grad = torch.zeros_like(parameter)
 
     def forward(self, batch: PackedBatch) -> Tensor:
-        self.adapters.merge(self.side_stream)
+        self.adapters.merge()
         encoded = self.encoder(batch.frames, batch.clips)
         return self.decoder.teacher_forced(batch.tokens, batch.texts, encoded, batch.clips)
 

@@ -7,9 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from quasr_hf.training.adapters import SideStream
 from quasr_hf.training.batches import PackedBatch
-from quasr_hf.training.fast import FastWhisper
 
 # Forward and backward: (batch, weights, the step's weighted tokens) -> (loss, each utterance's loss).
 Step = Callable[[PackedBatch, Tensor, Tensor], tuple[Tensor, Tensor]]
@@ -47,11 +45,11 @@ class _Graph:
 class GraphedStep:
     """Runs `step` through one graph for each size of batch, capturing it when that size first comes."""
 
-    def __init__(self, step: Step, model: FastWhisper, device: torch.device) -> None:
-        self._step, self._model, self._device = step, model, device
+    def __init__(self, step: Step, device: torch.device) -> None:
+        self._step, self._device = step, device
         self._graphs: dict[_Shape, _Graph] = {}
         self._pool = torch.cuda.graph_pool_handle()  # shared, as only one graph runs at a time
-        self._stream, self._side_stream = torch.cuda.Stream(device), SideStream(device)
+        self._stream = torch.cuda.Stream(device)
         self._warm = False
 
     def __call__(self, batch: PackedBatch, weights: Tensor, weighted_tokens: Tensor) -> tuple[Tensor, Tensor]:
@@ -97,7 +95,6 @@ class GraphedStep:
         )
         weights, weighted_tokens = weights.to(self._device), weighted_tokens.clone()
         graph = torch.cuda.CUDAGraph()
-        self._model.side_stream = self._side_stream
         # Not `torch.cuda.graph`, which waits for the card and empties its caches every time.
         with torch.cuda.stream(self._stream):
             # Other threads, which pin memory or watch other processes, may go on using the card.
@@ -105,7 +102,6 @@ class GraphedStep:
             try:
                 outputs = self._step(batch, weights, weighted_tokens)
             finally:
-                self._model.side_stream = None
                 graph.capture_end()
         return _Graph(graph, [*batch.tensors(), weights, weighted_tokens], outputs)
 

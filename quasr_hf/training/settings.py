@@ -33,7 +33,7 @@ class Recipe:
     augment: bool = _option(True, "stretch and mask the features afresh each epoch")
     beams: int = _option(8, "the width of the search, which a CTC head and n-grams guide; 1 is greedy decoding")
     fast: bool = _option(True, "use the fast step, which computes the same as the plain one")
-    cuda_graphs: bool = _option(False, "on a GPU, replay the fast step as CUDA graphs (not yet proven on one)")
+    cuda_graphs: bool = _option(True, "on a GPU, replay the fast step as CUDA graphs")
     stand_in: str = _option("", "the Whisper language that stands for each of ours, as in llp=mi,erk=sw")
 
     def __post_init__(self) -> None:

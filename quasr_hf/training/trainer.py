@@ -55,7 +55,7 @@ class WeightedSeq2SeqTrainer(Seq2SeqTrainer):
         *stock_arguments: Any,
         unweighted: bool = False,
         fast: bool = False,
-        cuda_graphs: bool = False,
+        cuda_graphs: bool = True,
         short_window: bool | None = None,
         token_ids: Sequence[int] | None = None,
         focal_gamma: float = 0.0,
@@ -305,7 +305,7 @@ class WeightedSeq2SeqTrainer(Seq2SeqTrainer):
             broadcast([parameter.data for parameter in self._fast_model.parameters()])
             self._fast_step = partial(self._packed_step, self._fast_model)
             if self._graphs_apply():
-                self._fast_step = GraphedStep(self._fast_step, self._fast_model, self.args.device)
+                self._fast_step = GraphedStep(self._fast_step, self.args.device)
         self.model_wrapped = self._fast_model
         return super().create_optimizer(self._fast_model)
 
