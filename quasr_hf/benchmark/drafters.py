@@ -66,4 +66,6 @@ def faster_whisper(job: DraftingJob, packing: float | None) -> str:
 
 
 def _speech(audio: np.ndarray, piece_s: float) -> list[dict[str, int]]:
-    return get_speech_timestamps(audio, max_speech_duration_s=piece_s, min_silence_duration_ms=300, speech_pad_ms=200)
+    return get_speech_timestamps(
+        audio, max_speech_duration_s=piece_s, min_speech_duration_ms=250, min_silence_duration_ms=300, speech_pad_ms=200
+    )

@@ -38,7 +38,8 @@ def render_export_card(
         f"words from longer ones, and {runtime.name} stops at {runtime.most_tokens} tokens for each window.",
         f"```python\n{runtime.recording_call.format(**fields)}\n```",
         f"Both calls search five beams. Add `{runtime.greedy_argument}` for more speed and a few more errors. "
-        "The model does not write timestamps, translate, or follow a prompt.",
+        "The model does not write timestamps, translate, or follow a prompt. "
+        "It can repeat itself on a piece that holds less than a word or two.",
     ]
     return render_card(
         provenance.record,

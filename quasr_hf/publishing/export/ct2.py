@@ -32,7 +32,9 @@ from faster_whisper.vad import get_speech_timestamps
 
 model = BatchedInferencePipeline(WhisperModel({model!r}, compute_type="int8"))
 audio = decode_audio("recording.wav")
-speech = get_speech_timestamps(audio, max_speech_duration_s={piece_s}, min_silence_duration_ms=300, speech_pad_ms=200)
+speech = get_speech_timestamps(
+    audio, max_speech_duration_s={piece_s}, min_speech_duration_ms=250, min_silence_duration_ms=300, speech_pad_ms=200
+)
 pieces = [{{edge: sample / 16000 for edge, sample in piece.items()}} for piece in speech]
 segments, _ = model.transcribe(audio, clip_timestamps=pieces{language})
 for segment in segments:
