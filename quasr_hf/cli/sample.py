@@ -2,9 +2,10 @@
 
 import argparse
 import json
+from functools import partial
 from typing import Any
 
-from quasr_hf.cli.train import add_switch, parse_training_flags, training_parser, use_all_cores
+from quasr_hf.cli.train import EVALUATE_UNTUNED, add_flag, parse_training_flags, training_parser, use_all_cores
 from quasr_hf.processes import is_main_process
 from quasr_hf.sampling.agent.endpoint import KEY_VARIABLE
 from quasr_hf.sampling.plot import plot_rounds
@@ -39,10 +40,7 @@ def _parser() -> Any:
         description="Fine-tune Whisper in rounds, choosing each round's languages, utterances and tokens from the "
         "last one's errors. It also takes the flags of quasr train.",
     )
-
-    def add(name: str, summary: str, **options: Any) -> None:
-        parser.add_argument(*dict.fromkeys([f"--{name.replace('_', '-')}", f"--{name}"]), help=summary, **options)
-
+    add = partial(add_flag, parser)
     several = {"nargs": "+", "action": "extend"}
     add("policy", f"who chooses: {', '.join(POLICIES)} (default: {Sampling.policy})")
     add("variant", f"the weights in the loss: {', '.join(VARIANTS)} (default: {DEFAULT_VARIANT})")
@@ -62,7 +60,7 @@ def _parser() -> Any:
         f"an OpenAI-compatible base address, which is sent words from the transcripts; a key goes in {KEY_VARIABLE}",
         metavar="URL",
     )
-    add_switch(parser, "evaluate_untuned", "also measure the model's errors before tuning")
+    add("evaluate_untuned", EVALUATE_UNTUNED, action="store_true")
     add("plot", "only draw this run's rounds.png, from its decisions.jsonl", metavar="RUN")
     return parser
 

@@ -18,7 +18,6 @@ from quasr_hf.sampling.probe import text_lengths
 from quasr_hf.sampling.settings import Sampling
 from quasr_hf.training.tuning import Tuning
 from quasr_hf.weighting import RAW_COLUMNS, components_of, reliability
-from quasr_hf.whisper.features import FRAMES_PER_S
 from quasr_hf.whisper.store import FeatureStore
 
 _MOST_DEV_UTTERANCES = 256  # of a domain
@@ -32,7 +31,7 @@ class Material:
         rows = tuning.train.rows
         self.train = rows.assign(
             domain=domains_in(rows, sampling.domain),
-            duration=np.array(tuning.train.features.frame_counts) / FRAMES_PER_S,
+            duration=tuning.train.features.durations_s,
             tokens=text_lengths(self.examples),
             weight=1.0,
         ).set_index(ID)

@@ -10,6 +10,7 @@ from quasr_hf.errors import QuasrError, needing_extra
 from quasr_hf.files import written_whole
 from quasr_hf.sampling.journal import DECISIONS_FILE, RESULT, Line, read_decisions
 from quasr_hf.sampling.registry import SAMPLE
+from quasr_hf.sampling.summary import shortened
 
 PLOT_FILE = "rounds.png"
 # Okabe and Ito's colours, which people with any colour vision can tell apart.
@@ -56,7 +57,7 @@ def plot_rounds(folder: str | Path) -> Path:
 
 
 def _draw_shares(axes: Any, shares: pd.DataFrame, colours: dict[str, str]) -> list[tuple[Any, str]]:
-    stacks = [(name, shares[name], colour) for name, colour in colours.items()]
+    stacks = [(shortened(name), shares[name], colour) for name, colour in colours.items()]
     if len(others := shares.columns.difference(list(colours))):
         stacks.append((f"{len(others)} more", shares[others].sum(axis=1), _OTHERS_COLOUR))
     legend, bottom = [], 0.0

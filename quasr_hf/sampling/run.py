@@ -100,7 +100,7 @@ def load_agent(sampling: Sampling, prepared: Preparation) -> LanguageModel | Non
         closed = [each.name for each in prepared.datasets if each.access["closed"]]
         logger.warning(
             "The agent is at %s. It will be sent error rates, hours, and the sounds, affixes and short words that "
-            "the model most often gets wrong in the transcripts. No audio, sentences or names of speakers are sent.%s",
+            "the model most often gets wrong in the transcripts. No audio, sentences or speaker labels are sent.%s",
             endpoint.host,
             f" Items of {', '.join(closed)} are closed: make sure that their conditions allow this." if closed else "",
         )

@@ -5,8 +5,14 @@ from typing import Any
 
 from quasr_hf.sampling.journal import Line
 from quasr_hf.sampling.registry import SAMPLE, TOKEN
+from quasr_hf.sampling.settings import AGENT, ROTATION
 
-_DOMAINS_SHOWN = 6
+_DOMAINS_SHOWN, _LONGEST_NAME = 6, 24
+
+
+def shortened(domain: str) -> str:
+    """Common Voice names a speaker in 128 characters."""
+    return domain if len(domain) <= _LONGEST_NAME else f"{domain[: _LONGEST_NAME - 3]}..."
 
 
 def describe_round(lines: Sequence[Line]) -> str:
@@ -16,7 +22,7 @@ def describe_round(lines: Sequence[Line]) -> str:
     hours = outcomes[SAMPLE]["hours"]
     errors = result["validation"]["by_domain"] if result["validation"] else {}
     domains = [
-        f"{name} {60 * hours[name]:.1f} min" + (f", CER {errors[name]['cer']:.1f}" if name in errors else "")
+        f"{shortened(name)} {60 * hours[name]:.1f} min" + (f", CER {errors[name]['cer']:.1f}" if name in errors else "")
         for name in sorted(sorted(hours, key=lambda name: -hours[name])[:_DOMAINS_SHOWN])
     ]
     return (
@@ -41,6 +47,6 @@ def describe_effort(totals: Mapping[str, Any]) -> str:
         sentences.append(
             f"The agent took {seconds['agent']:.0f} s, and failed at {totals['fallback_rate']:.0%} of its decisions."
         )
-    if totals["policy"] in ("rotation", "agent"):
+    if totals["policy"] in (ROTATION, AGENT):
         sentences.append("Validation steered the choice of data, so its errors are optimistic.")
     return "\n".join(sentences)
