@@ -34,6 +34,7 @@ def main(argv: list[str]) -> None:
         metavar="HUB_ID",
         help="for a run trained from a model in a folder: that model's id on the Hub",
     )
+    parser.add_argument("--format", choices=("merged", "ct2"), help="for a run: send this export, not the adapter")
     args = parser.parse_args(argv)
 
     from quasr_hf.publishing.push import push  # loads `datasets`, which --help need not wait for
