@@ -17,15 +17,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from quasr_hf.benchmark.comparison import CONTENDERS, format_results, run_benchmark
+from quasr_hf.benchmark.long_recording import join_clips
 from quasr_hf.dataset.demo import default_dataset
 from quasr_hf.errors import QuasrError
 from quasr_hf.files import write_json
 
 
 def time_drafting(run: Path, clips: Path, minutes: float, language: str | None) -> dict:
-    sys.path.append(str(Path(__file__).parents[1] / "scripts"))
-    from long_recording import join_clips
-
     from quasr_hf.benchmark.drafting import compare_drafting, format_drafting  # needs the ct2 extra
 
     with TemporaryDirectory() as scratch:

@@ -13,11 +13,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from long_recording import JoinedClip, join_clips
 from rapidfuzz.distance import Levenshtein
 from scipy.stats import spearmanr
 
 from quasr_hf.audio import MAX_DURATION_S, SAMPLE_RATE
+from quasr_hf.benchmark.long_recording import JoinedClip, join_clips
 from quasr_hf.benchmark.measuring import peak_memory
 from quasr_hf.corpus.formats import read_document
 from quasr_hf.corpus.formats.elan import parse_elan

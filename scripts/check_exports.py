@@ -18,11 +18,11 @@ import numpy as np
 import soundfile
 import torch
 from faster_whisper import WhisperModel
-from long_recording import join_clips
 from transformers import pipeline
 
 from quasr_hf import ErrorRates, export, load_audio
 from quasr_hf.audio import SAMPLE_RATE
+from quasr_hf.benchmark.long_recording import join_clips
 from quasr_hf.recognition.decoding import decode
 from quasr_hf.whisper.loading import Recogniser
 from quasr_hf.whisper.store import FeatureStore
