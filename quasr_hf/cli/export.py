@@ -3,6 +3,8 @@
 import argparse
 from pathlib import Path
 
+FORMATS = ("merged", "ct2")
+
 
 def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(
@@ -13,10 +15,19 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new or empty folder")
     parser.add_argument(
         "--format",
-        choices=("merged", "ct2"),
+        choices=FORMATS,
         default="merged",
         help="merged for transformers (the default), or ct2 for faster-whisper",
     )
+    add_moved_datasets(parser)
+    args = parser.parse_args(argv)
+
+    from quasr_hf.publishing.export import export  # loads torch, which --help need not wait for
+
+    export(**vars(args))
+
+
+def add_moved_datasets(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--dataset",
         dest="datasets",
@@ -27,8 +38,3 @@ def main(argv: list[str]) -> None:
         metavar="FOLDER",
         help="where a dataset that the run was trained on is now, if it has moved",
     )
-    args = parser.parse_args(argv)
-
-    from quasr_hf.publishing.export import export  # loads torch, which --help need not wait for
-
-    export(**vars(args))

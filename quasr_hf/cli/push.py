@@ -3,6 +3,8 @@
 import argparse
 from pathlib import Path
 
+from quasr_hf.cli.export import FORMATS, add_moved_datasets
+
 
 def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(
@@ -19,22 +21,13 @@ def main(argv: list[str]) -> None:
     parser.add_argument(
         "--dry-run", action="store_true", help="check and list what would go, without contacting the Hub"
     )
-    parser.add_argument(
-        "--dataset",
-        dest="datasets",
-        type=Path,
-        nargs="+",
-        action="extend",
-        default=[],
-        metavar="FOLDER",
-        help="for a run: where a dataset that it was trained on is now, if it has moved",
-    )
+    add_moved_datasets(parser)
     parser.add_argument(
         "--base-model",
         metavar="HUB_ID",
         help="for a run trained from a model in a folder: that model's id on the Hub",
     )
-    parser.add_argument("--format", choices=("merged", "ct2"), help="for a run: send this export, not the adapter")
+    parser.add_argument("--format", choices=FORMATS, help="for a run: send this export, not the adapter")
     args = parser.parse_args(argv)
 
     from quasr_hf.publishing.push import push  # loads `datasets`, which --help need not wait for

@@ -21,8 +21,6 @@ def main(argv: list[str]) -> None:
     )
     args = parser.parse_args(argv)
 
-    from quasr_hf.publishing.report.page import (
-        write_report,
-    )  # loads `datasets`, which --help need not wait for
+    from quasr_hf.publishing.report.page import write_report  # loads `datasets`, which --help need not wait for
 
     write_report(**vars(args))

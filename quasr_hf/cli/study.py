@@ -1,11 +1,12 @@
 """`quasr study`"""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from quasr_hf.cli.train import add_switch, parse_training_flags, training_parser, use_all_cores
+from quasr_hf.cli.train import add_flag, parse_training_flags, training_parser, use_all_cores
 from quasr_hf.corpus.formats.decoding import read_text
 from quasr_hf.corpus.splits import SPLIT_UNITS
 from quasr_hf.errors import QuasrError
@@ -47,10 +48,7 @@ def _parser() -> Any:
         description="Train each method on each dataset with several seeds, and say which differences are real. "
         "Start the same command several times to share the runs. It also takes the flags of quasr train.",
     )
-
-    def add(name: str, summary: str, **options: Any) -> None:
-        parser.add_argument(*dict.fromkeys([f"--{name.replace('_', '-')}", f"--{name}"]), help=summary, **options)
-
+    add = partial(add_flag, parser)
     add("config", "a YAML file of these flags, which those typed here override", type=Path, metavar="FILE")
     add(
         "methods",
@@ -64,7 +62,7 @@ def _parser() -> Any:
     add("reference", "the method that the others are compared with (default: baseline)", metavar="NAME")
     add("metric", "cer (the default) or wer: what the verdicts and the choice on validation go by")
     for name, summary in _SWITCHES.items():
-        add_switch(parser, name, summary)
+        add(name, summary, action="store_true")
     for name, kind in {"rounds": int, "passes": int, "agent_model": str, "agent_endpoint": str}.items():
         add(name, "for the policies, as in quasr sample", type=kind)
     return parser

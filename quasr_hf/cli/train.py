@@ -14,6 +14,8 @@ from quasr_hf.training.run import train
 from quasr_hf.training.settings import PRESETS, Recipe
 from quasr_hf.training.summary import closing_table, lowest_weighted
 
+EVALUATE_UNTUNED = "also measure the model's errors before tuning"
+
 
 def main(argv: list[str]) -> None:
     parser = training_parser(
@@ -22,7 +24,7 @@ def main(argv: list[str]) -> None:
         description="Fine-tune Whisper with QuaSR weights. Flags override corpus.yaml, which overrides the preset.",
     )
     parser.add_argument("--variant", help=f"{', '.join(VARIANTS)} (default: {DEFAULT_VARIANT})")
-    add_switch(parser, "evaluate_untuned", "also measure the model's errors before tuning")
+    add_flag(parser, "evaluate_untuned", EVALUATE_UNTUNED, action="store_true")
     summary = "recordings without transcripts, to label with the model and train on too"
     parser.add_argument("--untranscribed", nargs="+", action="extend", metavar="PATH", help=summary)
     flags = parse_training_flags(parser, argv, Parameters)
@@ -57,12 +59,14 @@ def training_parser(prog: str, usage: str, description: str) -> Any:
     summary = "further text or a word list in the language, one entry a line, to guide decoding"
     parser.add_argument("--text", nargs="+", action="extend", metavar="FILE", help=summary)
     parser.add_argument("--preset", help=" or ".join(PRESETS))
-    add_switch(parser, "accept_scores", "under --preset paper, accept scores that are not SQUIM's and MMS's")
+    summary = "under --preset paper, accept scores that are not SQUIM's and MMS's"
+    add_flag(parser, "accept_scores", summary, action="store_true")
     return parser
 
 
-def add_switch(parser: Any, name: str, summary: str) -> None:
-    parser.add_argument(*dict.fromkeys([f"--{name.replace('_', '-')}", f"--{name}"]), action="store_true", help=summary)
+def add_flag(parser: Any, name: str, summary: str, **options: Any) -> None:
+    """Spelt with hyphens or underscores, as the stock trainer's flags are."""
+    parser.add_argument(*dict.fromkeys([f"--{name.replace('_', '-')}", f"--{name}"]), help=summary, **options)
 
 
 def parse_training_flags(parser: Any, argv: list[str], *own_options: type) -> dict[str, Any]:
