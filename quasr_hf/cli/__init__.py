@@ -2,12 +2,16 @@
 
 import argparse
 import logging
+import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
+from typing import Any
 
 from quasr_hf import __version__
 from quasr_hf.errors import QuasrError
+from quasr_hf.files import surfacing_interruptions
 from quasr_hf.processes import is_main_process
 
 # Only the chosen command's module is imported, which keeps `--help` and `inspect` quick.
@@ -38,14 +42,36 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     _show_log()
     try:
-        import_module(f"{__name__}.{command}").main(arguments[1:])
+        with _heeding_every_ctrl_c(command), surfacing_interruptions():
+            import_module(f"{__name__}.{command}").main(arguments[1:])
     except (QuasrError, OSError) as error:
         print(f"quasr {command}: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print(f"quasr {command}: interrupted", file=sys.stderr)
-        return 130
+        return _interrupted(command)
     return 0
+
+
+def _interrupted(command: str) -> int:
+    print(f"quasr {command}: interrupted", file=sys.stderr, flush=True)
+    return 130
+
+
+@contextmanager
+def _heeding_every_ctrl_c(command: str) -> Iterator[None]:
+    """Python drops a Ctrl-C that lands in a callback from C, and libsndfile would go on with half a clip."""
+    usual = sys.unraisablehook
+
+    def stop(dropped: Any) -> None:
+        if issubclass(dropped.exc_type, KeyboardInterrupt):
+            os._exit(_interrupted(command))  # every command can be killed safely
+        usual(dropped)
+
+    sys.unraisablehook = stop
+    try:
+        yield
+    finally:
+        sys.unraisablehook = usual
 
 
 def _show_log() -> None:

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from datasets import DatasetDict
-from filelock import FileLock, Timeout
 
 from quasr_hf.corpus.access import strictest
 from quasr_hf.corpus.decisions import DECISIONS_FILE, Decision, write_decisions
@@ -23,6 +22,7 @@ from quasr_hf.dataset.options import BuildOptions
 from quasr_hf.dataset.record import BuildRecord, Description, read_record
 from quasr_hf.dataset.storage import require_room, store
 from quasr_hf.errors import QuasrError
+from quasr_hf.files import locked, surfacing_interruptions
 from quasr_hf.processes import on_main_process
 
 log = logging.getLogger(__name__)
@@ -55,7 +55,7 @@ def build_dataset(
     `review` names files of decisions saved from a report. The folder keeps them for later builds.
     """
     review_files = [Path(path).expanduser() for path in ([review] if isinstance(review, Path | str) else review)]
-    with ExitStack() as cleanup:
+    with surfacing_interruptions(), ExitStack() as cleanup:
         # Under accelerate or torchrun all processes score, and one alone reads the sources and writes.
         staged = on_main_process(
             lambda: cleanup.enter_context(stage(Path(folder), BuildOptions(source, **flags), review_files))
@@ -160,24 +160,20 @@ def _staging_in(folder: Path) -> Iterator[Path]:
     if folder.is_file():
         raise QuasrError(f"{folder} is a file. Run: quasr build FOLDER --source {folder}")
     is_new = not folder.exists()
-    folder.mkdir(parents=True, exist_ok=True)
     staging, lock_file = folder.resolve() / ".building", folder / ".build.lock"
+    is_abandoned = False
     try:
-        lock = FileLock(lock_file).acquire(blocking=False)
-    except Timeout:
-        raise QuasrError(f"Another build of {folder} is running. Wait for it to finish.") from None
-    is_whole = False
-    try:
-        with lock:
+        with locked(lock_file, f"Another build of {folder} is running. Wait for it to finish."):
+            is_abandoned = is_new
             shutil.rmtree(staging, ignore_errors=True)  # left by a build that was killed
-            staging.mkdir()
             try:
+                staging.mkdir()
                 yield staging
-                is_whole = True
+                is_abandoned = False
             finally:
                 shutil.rmtree(staging, ignore_errors=True)
     finally:
-        if is_new and not is_whole:
+        if is_abandoned:
             with suppress(OSError):
                 lock_file.unlink(missing_ok=True)
                 folder.rmdir()

@@ -4,6 +4,7 @@ import io
 import logging
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
@@ -101,9 +102,9 @@ class CorpusBuilder(datasets.ArrowBasedBuilder):
                 log.warning("%s", line)
             utterances = self._fitting_decoder(self._salted(self.corpus.utterances))
             cuts = cut_utterances(utterances, sources, self._scratch)
-            with self._spool.open("wb") as spool:
+            with self._spool.open("wb") as spool, ThreadPoolExecutor(1) as encoder:
                 progress = tqdm(cuts, "Cutting", len(utterances), leave=False, unit=" clips", disable=None)
-                clips = [clip for cut in progress if (clip := self._spooled(cut, spool))]
+                clips = [clip for cut in progress if (clip := self._spooled(cut, spool, encoder))]
 
         leaks = find_leaks(clips)
         self.corpus.skips += [clips[index].utterance.skipped(Reason.LEAK) for index in sorted(leaks)]
@@ -171,12 +172,13 @@ class CorpusBuilder(datasets.ArrowBasedBuilder):
                 self.corpus.skips.append(utterance.skipped(Reason.LONG_TEXT, f"{tokens} tokens"))
         return fitting
 
-    def _spooled(self, cut: Cut | Skip, spool: BinaryIO) -> Clip | None:
+    def _spooled(self, cut: Cut | Skip, spool: BinaryIO, encoder: Executor) -> Clip | None:
         if isinstance(cut, Skip):
             self.corpus.skips.append(cut)
             return None
         flac = io.BytesIO()
-        soundfile.write(flac, cut.samples, SAMPLE_RATE, format="FLAC", subtype="PCM_16")
+        # In a thread: here a Ctrl-C could land in libsndfile's callback, be dropped, and leave the clip damaged.
+        encoder.submit(soundfile.write, flac, cut.samples, SAMPLE_RATE, format="FLAC", subtype="PCM_16").result()
         sound = sha256(flac.getbuffer()).hexdigest()
         if sound not in self._spans:
             self._spans[sound] = spool.tell(), spool.write(flac.getbuffer())

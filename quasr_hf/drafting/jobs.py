@@ -1,18 +1,16 @@
 """Which file is drafted from which, and the record by which a repeated command goes on where it stopped."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from quasr_hf.corpus.selection import folded
 from quasr_hf.errors import QuasrError
-from quasr_hf.files import write_json
+from quasr_hf.files import locked, write_json
 from quasr_hf.recognition.segmentation import list_recordings
 
 SUFFIXES = {"eaf": ".eaf", "textgrid": ".TextGrid", "srt": ".srt", "txt": ".txt"}
@@ -99,12 +97,5 @@ def _fingerprint(path: Path) -> str:
     return digest.hexdigest()[:16]
 
 
-@contextmanager
-def locked(out: Path) -> Iterator[None]:
-    out.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(out / _LOCK_FILE).acquire(blocking=False)
-    except Timeout:
-        raise QuasrError(f"Another command is drafting into {out}. Wait, or choose another --out.") from None
-    with lock:
-        yield
+def drafting_alone(out: Path) -> AbstractContextManager[None]:
+    return locked(out / _LOCK_FILE, f"Another command is drafting into {out}. Wait, or choose another --out.")

@@ -12,9 +12,10 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 
 from quasr_hf.drafting.draft import Line
 from quasr_hf.drafting.drafter import Drafter, load_run
-from quasr_hf.drafting.jobs import Record, locked, plan_jobs
+from quasr_hf.drafting.jobs import Record, drafting_alone, plan_jobs
 from quasr_hf.drafting.tasks import SegmentedFile, Task, WholeRecording
 from quasr_hf.errors import QuasrError
+from quasr_hf.files import DiskFull, surfacing_interruptions
 from quasr_hf.recognition.segmentation import Piece
 from quasr_hf.whisper.loading import Recogniser
 
@@ -55,7 +56,7 @@ def transcribe(
     recogniser = run if isinstance(run, Recogniser) else load_run(run)
     drafter = Drafter(recogniser, language, greedy, times_words=format in ("eaf", "textgrid"))
 
-    with locked(out):
+    with surfacing_interruptions(), drafting_alone(out):
         record = Record(out, drafter.settings(), tiers)
         existing = [job for job in jobs if job.output.exists()]
         for job in existing:
@@ -114,11 +115,14 @@ def _draft_group(
         for task in group:
             own: list[Line] = []
             try:
-                for piece in task.pieces(drafter.vocabulary.usual_clip_s, drafter.vocabulary.longest_clip_s):
-                    owners.append(own)
-                    progress.read(task, piece)
-                    yield piece
+                with surfacing_interruptions():
+                    for piece in task.pieces(drafter.vocabulary.usual_clip_s, drafter.vocabulary.longest_clip_s):
+                        owners.append(own)
+                        progress.read(task, piece)
+                        yield piece
                 lines[task] = own
+            except DiskFull:  # no fault of this file
+                raise
             except (QuasrError, OSError) as error:
                 if not task.job.output.exists():
                     _fail(outcome, task.job.source, error)

@@ -24,7 +24,7 @@ from quasr_hf.sampling.trainer import Selection
 from quasr_hf.training import run_folder
 from quasr_hf.training.callback import SampleLossCallback
 from quasr_hf.training.methods import BASELINE
-from quasr_hf.training.run import Stages
+from quasr_hf.training.stages import Stages
 from quasr_hf.training.supervision import Supervisor, last_whole_checkpoint
 from quasr_hf.weighting import count_up
 from quasr_hf.whisper.hardware import precision_of

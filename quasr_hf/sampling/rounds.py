@@ -21,7 +21,7 @@ from quasr_hf.sampling.summary import describe_round
 from quasr_hf.sampling.trainer import CheckpointAtEnd, RoundTrainer, Selection, learning_rate_curve
 from quasr_hf.training import run_folder
 from quasr_hf.training.callback import SampleLossCallback
-from quasr_hf.training.run import Stages
+from quasr_hf.training.stages import Stages
 from quasr_hf.training.supervision import Supervisor, last_whole_checkpoint
 from quasr_hf.whisper.hardware import precision_of
 
@@ -80,7 +80,7 @@ class Rounds:
     def _plan(self, number: int, last: Plan, diagnosis: Diagnosis) -> Plan:
         if saved := Plan.load(self._place(number)):
             return saved
-        self._place(number).mkdir(parents=True, exist_ok=True)  # from now on, other settings are refused here
+        self._place(number).mkdir(parents=True, exist_ok=True)  # from now on, the journal is this run's
         plan = self._chooser.choose(number, last, diagnosis, self._references, self._journal)
         plan.save(self._place(number))
         return plan

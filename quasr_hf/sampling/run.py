@@ -27,7 +27,7 @@ from quasr_hf.training import run_folder
 from quasr_hf.training.methods import BASELINE, DEFAULT_VARIANT, GIVEN, QUASR_VARIANTS, Method
 from quasr_hf.training.orders import utterances_per_step
 from quasr_hf.training.preparation import Preparation
-from quasr_hf.training.run import Run, Stages
+from quasr_hf.training.stages import Run, Stages, finished_run
 from quasr_hf.training.treatment import check_method, describe_method, treat
 
 logger = logging.getLogger(__name__)
@@ -60,7 +60,10 @@ def train_in_rounds(
     check_sampling(sampling, prepared)
     agent = load_agent(sampling, prepared)
     details = {"variant": variant, **describe_method(method, rows), **asdict(sampling)}
+    details["evaluate_untuned"] = evaluate_untuned
     with prepared.claim(output_dir, name_of(sampling, method), details) as folder:
+        if finished := finished_run(folder, prepared):
+            return finished
         logger.info("Training %s in rounds on %s, into %s.", prepared.recipe.model, prepared.label, folder)
         return run_rounds(Stages(prepared, prepared.tuning()), folder, sampling, method, agent, evaluate_untuned)
 
@@ -156,6 +159,7 @@ def run_rounds(
         "utterances_per_step": utterances_per_step(args),
         "seconds": figures["seconds"]["training"],
     }
+    on_main_process(lambda: _plot_if_possible(folder))
     metrics = stages.write(
         folder,
         name_of(sampling, method),
@@ -165,7 +169,6 @@ def run_rounds(
         compared=compared | {"sampling": figures},
         details={"parameters": describe_method(method, rows), "training": effort, "sampling": asdict(sampling)},
     )
-    on_main_process(lambda: _plot_if_possible(folder))
     return Run(folder, metrics, rows.assign(weight=weights) if treatment.weighted else None)
 
 

@@ -68,18 +68,18 @@ class Corpus:
         prepared, path = self.unscored[fold], study.of_split(self.name, fold) / UTTERANCES_FILE
         with study.lock("scores", self.name, fold) if is_main_process() else nullcontext():
             if not on_main_process(path.is_file):
-                table = self._utterances(prepared)
+                table = self._utterances(prepared, path.with_name(f".scoring-{prepared.args.process_index}"))
                 on_main_process(lambda: write_table(path, table.astype(object).where(table.notna(), None)))
         if not self.is_resplit:
             return prepared
         scores = on_main_process(lambda: read_table(path)).set_index(ID).filter(regex=_SCORES)
         return replace(prepared, rows={split: rows.join(scores, on=ID) for split, rows in prepared.rows.items()})
 
-    def _utterances(self, prepared: Preparation) -> pd.DataFrame:
+    def _utterances(self, prepared: Preparation, scratch: Path) -> pd.DataFrame:
         rows = scored = _all_rows(prepared)
         if self.is_resplit:
             logger.info("Scoring a fresh split of %s.", self.name)
-            scored = pd.concat(map(fresh_scores, prepared.datasets))
+            scored = pd.concat(fresh_scores(dataset, scratch) for dataset in prepared.datasets)
         return rows[[ID, "split", "language"]].join(scored.set_index(ID).filter(regex=_SCORES), on=ID)
 
     def describe(self) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from quasr_hf.corpus.settings import require_known_format
 from quasr_hf.corpus.utterance import short_hash
 from quasr_hf.errors import QuasrError
 from quasr_hf.files import write_json, write_text
-from quasr_hf.training.run_folder import RUN_FILE
+from quasr_hf.training.run_folder import is_finished
 
 FORMAT_VERSION = 1
 STUDY_FILE, UTTERANCES_FILE = "study.json", "utterances.csv"
@@ -44,7 +44,7 @@ class StudyFolder:
         return self.of_split(trial.corpus, trial.fold) / f"seed-{trial.seed}" / file_name(trial.method)
 
     def is_finished(self, trial: Trial) -> bool:
-        return (self.of_run(trial) / RUN_FILE).is_file()
+        return is_finished(self.of_run(trial))
 
     def failure(self, trial: Trial) -> str | None:
         path = self._failure_file(trial)

@@ -1,17 +1,17 @@
 """Fresh splits of a built dataset, scored afresh so that nothing is fitted on their test rows."""
 
+import shutil
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
 from datasets import Dataset, DatasetDict, concatenate_datasets
 
-from quasr_hf.corpus.splits import Clip, _groups, assign_splits
+from quasr_hf.corpus.splits import Clip, assign_splits, groups_sharing_a_split
 from quasr_hf.corpus.utterance import SPLITS, TEST, Utterance, short_hash
 from quasr_hf.dataset.builder import without_progress_bars
 from quasr_hf.dataset.clips import mapped_afresh
@@ -48,14 +48,19 @@ def resplit(dataset: OpenedDataset, unit: str | None, folds: int | None) -> list
     return found
 
 
-def fresh_scores(dataset: OpenedDataset) -> pd.DataFrame:
-    """Each row's id and scores, from the scorers of the build, fitted on this train split."""
+def fresh_scores(dataset: OpenedDataset, scratch: Path) -> pd.DataFrame:
+    """Each row's id and scores, from the scorers of the build, fitted on this train split.
+
+    `scratch` is a folder for this call alone. It is removed, with whatever a killed command left in it.
+    """
     scorers = dataset.description.scorers
     if not scorers:
         return pd.DataFrame({ID: [row_id for split in dataset.splits.values() for row_id in split[ID][:]]})
     # Adding a column copies the chosen rows, audio and all, by default into a cache that is never emptied.
-    with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        copies = {name: str(Path(scratch, f"{name}.arrow")) for name in dataset.splits}
+    shutil.rmtree(scratch, ignore_errors=True)
+    scratch.mkdir(parents=True, exist_ok=True)
+    try:
+        copies = {name: str(scratch / f"{name}.arrow") for name in dataset.splits}
         with without_progress_bars():
             splits = dataset.splits.flatten_indices(cache_file_names=copies)
         scored = add_scores(
@@ -66,6 +71,8 @@ def fresh_scores(dataset: OpenedDataset) -> pd.DataFrame:
             seed=dataset.description.seed,
         )
         return pd.concat([split.remove_columns("audio").to_pandas() for split in scored.values()])
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _clips_of(rows: Dataset) -> list[Clip]:
@@ -83,7 +90,7 @@ def _clips_of(rows: Dataset) -> list[Clip]:
 def _folds(clips: Sequence[Clip], unit: str, count: int, seed: int) -> list[set[int]]:
     """Row numbers. In each language the largest groups go first, each to the fold that has least of it."""
     by_language = defaultdict(list)
-    for group in _groups(clips, unit):
+    for group in groups_sharing_a_split(clips, unit):
         by_language[clips[group[0]].utterance.language].append(group)
     folds: list[set[int]] = [set() for _ in range(count)]
     for language, groups in by_language.items():

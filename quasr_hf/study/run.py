@@ -13,7 +13,7 @@ from quasr_hf.study.folder import StudyFolder, Trial, file_name
 from quasr_hf.study.report import Findings, write_findings
 from quasr_hf.study.results import METRICS
 from quasr_hf.study.worker import Worker
-from quasr_hf.training.run_folder import RUNS
+from quasr_hf.training.run_folder import RUNS, tidy
 from quasr_hf.whisper.loading import load_whisper
 
 logger = logging.getLogger(__name__)
@@ -118,4 +118,6 @@ def _begin(
     overlooked = {corpus.name: [] if corpus.name in training else hardware for corpus in corpora}
     on_main_process(lambda: study.register(wanted, overlooked))
     on_main_process(lambda: study.forget_failures(unfinished))
+    arguments = {corpus.name: corpus.as_built.args for corpus in corpora}
+    on_main_process(lambda: [tidy(study.of_run(trial), arguments[trial.corpus]) for trial in trials])
     logger.info("%d of the %d runs in %s are still to be trained.", len(unfinished), len(trials), study.path)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from accelerate.utils import release_memory
 
 from quasr_hf.errors import QuasrError
+from quasr_hf.files import DiskFull, surfacing_interruptions
 from quasr_hf.processes import on_main_process
 from quasr_hf.study.corpora import Corpus
 from quasr_hf.study.entries import Entry
@@ -67,7 +68,10 @@ class Worker:
 
     def _attempt(self, trial: Trial) -> None:
         try:
-            self._train(trial)
+            with surfacing_interruptions():
+                self._train(trial)
+        except DiskFull:  # every other run would fail too
+            raise
         except Exception as error:  # whatever stops one run must not lose the others
             expected = isinstance(error, QuasrError | OSError)
             if not expected and self.corpora[trial.corpus].as_built.args.world_size > 1:

@@ -17,6 +17,8 @@ from quasr_hf.corpus.utterance import TRAIN, short_hash
 from quasr_hf.dataset.demo import default_dataset
 from quasr_hf.dataset.folder import OpenedDataset, open_dataset
 from quasr_hf.errors import QuasrError
+from quasr_hf.files import surfacing_interruptions
+from quasr_hf.processes import on_main_process
 from quasr_hf.recognition.evaluation import HELD_OUT_SPLITS
 from quasr_hf.recognition.speech import read_rows
 from quasr_hf.training import run_folder
@@ -118,15 +120,18 @@ class Preparation:
     def claim(self, output_dir: str | Path | None, name: str, details: Mapping[str, Any]) -> Iterator[Path]:
         """The run folder, locked for the block. Without `output_dir` it is runs/DATASET-NAME.
 
-        `details` is what else decides the result, such as the variant: unfinished work goes on only if they match.
+        `details` is what else decides the result, such as the variant: earlier work is taken up only if they match.
+        The run in it may be finished already.
         """
         full_name = "-".join([*(Path(each.name).name for each in self.datasets), name])
         wanted = Path(output_dir) if output_dir else None
         with (
+            surfacing_interruptions(),
             run_folder.claimed_folder(wanted, full_name, {**self.request, **details}) as folder,
             advising_on_memory(self.args),
         ):
             yield folder
+            on_main_process(lambda: run_folder.tidy(folder, self.args))
 
     def tuning(self) -> Tuning:
         """Load the model and compute the features. They serve any seed and any method."""

@@ -9,7 +9,7 @@ from quasr_hf.corpus.utterance import TRAIN
 from quasr_hf.errors import QuasrError
 from quasr_hf.training.methods import CURRICULUM, DEFAULT_VARIANT, FOCAL, GIVEN, SUPERLOSS, Method
 from quasr_hf.training.preparation import Preparation
-from quasr_hf.training.stages import Run, Stages
+from quasr_hf.training.stages import Run, Stages, finished_run
 from quasr_hf.training.treatment import check_method, describe_method
 
 logger = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ def train(
     prepared = Preparation.of(dataset, preset, flags)
     rows = prepared.rows[TRAIN]
     check_method(method, rows, prepared.args, paper_scorers_only=preset == "paper" and not accept_scores)
-    details = {"variant": method.variant, **describe_method(method, rows)}
+    details = {"variant": method.variant, **describe_method(method, rows), "evaluate_untuned": evaluate_untuned}
     if untranscribed:
         # Imported here, as the voice detector takes a while to load.
         from quasr_hf.training.self_training import self_train
@@ -45,6 +45,8 @@ def train(
         sources = Untranscribed.of_all(untranscribed, prepared)
         details["untranscribed"] = [source.content_hash for source in sources]
     with prepared.claim(output_dir, method.variant, details) as folder:
+        if finished := finished_run(folder, prepared):
+            return finished
         logger.info("Training %s on %s, into %s.", prepared.recipe.model, prepared.label, folder)
         stages = Stages(prepared, prepared.tuning())
         if untranscribed:

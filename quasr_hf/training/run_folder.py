@@ -4,32 +4,35 @@ import json
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from filelock import FileLock, Timeout
 
 from quasr_hf.corpus.settings import require_known_format
 from quasr_hf.errors import QuasrError
-from quasr_hf.files import write_csv, write_json
+from quasr_hf.files import flush_to_disk, locked, write_csv, write_json
 from quasr_hf.processes import on_main_process
 
 FORMAT_VERSION = 1
 RUN_FILE = "run.json"  # written last: a folder that has it is whole
 METRICS_FILE, PREDICTIONS_FILE = "metrics.json", "predictions.csv"
 WEIGHTS_FILE, LOSSES_FILE = "weights.csv", "sample_losses.csv"
-BASELINE_FOLDER, CHECKPOINTS_FOLDER = "baseline", "checkpoints"
+BASELINE_FOLDER, CHECKPOINTS_FOLDER, LABELLING_FOLDER = "baseline", "checkpoints", "labelling"
 RUNS = Path("runs")
-_UNFINISHED_FILE, _LOCK_FILE = "unfinished.json", ".lock"
+_REQUEST_FILE, _LOCK_FILE = "request.json", ".lock"
+
+
+def is_finished(folder: Path) -> bool:
+    return (folder / RUN_FILE).is_file()
 
 
 def read_run(folder: Path) -> dict[str, Any]:
     """The content of run.json."""
     path = folder / RUN_FILE
     if not path.is_file():
-        unfinished = (folder / _UNFINISHED_FILE).is_file()
+        unfinished = (folder / _REQUEST_FILE).is_file()
         fix = "Repeat its training command to finish it." if unfinished else "Give a folder made by quasr train."
         raise QuasrError(f"{folder} is not a finished run: it has no {RUN_FILE}. {fix}")
     try:
@@ -75,12 +78,19 @@ def write_predictions(path: Path, evaluations: Mapping[str, Any]) -> None:
 
 
 def finish(folder: Path, record: Mapping[str, Any]) -> None:
+    for stale in folder.glob(".tmp??????"):  # safetensors', from a killed save
+        stale.unlink()
+    for path in chain(folder.glob("*.safetensors"), folder.glob("*.json")):  # the libraries' own are not flushed
+        flush_to_disk(path)
     write_json(folder / RUN_FILE, {"format_version": FORMAT_VERSION, **record})
-    (folder / _UNFINISHED_FILE).unlink(missing_ok=True)
 
 
-def remove_checkpoints(folder: Path) -> None:
-    shutil.rmtree(folder / CHECKPOINTS_FOLDER, ignore_errors=True)
+def tidy(folder: Path, args: Any) -> None:
+    """Remove what a finished run, and the runs within it, needed only for going on."""
+    for run in [record.parent for record in folder.glob(f"**/{RUN_FILE}")]:
+        shutil.rmtree(run / LABELLING_FOLDER, ignore_errors=True)
+        if args.save_strategy == "no":
+            shutil.rmtree(run / CHECKPOINTS_FOLDER, ignore_errors=True)
 
 
 def find_baseline(folder: Path, key: str) -> Path | None:
@@ -100,15 +110,17 @@ def find_baseline(folder: Path, key: str) -> Path | None:
 
 @contextmanager
 def claimed_folder(wanted: Path | None, name: str, request: Mapping[str, Any]) -> Iterator[Path]:
-    """An empty folder, or an unfinished one whose work is this same request's, locked for the block.
+    """An empty folder, or one whose work, finished or not, is this same request's. It is locked for the block.
 
-    With none wanted, it is runs/NAME, or else runs/NAME-2, and so on.
+    With none wanted, it is the one of runs/NAME, runs/NAME-2 and so on that has this request, or else the first free.
     """
+    request = json.loads(json.dumps(request))
     with ExitStack() as locks:
 
         def claim() -> Path:
-            if wanted:
-                return _claim(wanted, request, locks)
+            begun = (each for each in sorted(RUNS.glob("*")) if each.name.startswith(name))
+            if folder := wanted or next((each for each in begun if _request_of(each) == request), None):
+                return _claim(folder, request, locks)
             for number in count(1):
                 try:
                     return _claim(RUNS / (name if number == 1 else f"{name}-{number}"), request, locks)
@@ -120,20 +132,44 @@ def claimed_folder(wanted: Path | None, name: str, request: Mapping[str, Any]) -
 
 
 def _claim(folder: Path, request: Mapping[str, Any], locks: ExitStack) -> Path:
-    advice = "Choose another --output-dir, or delete this one."
-    note = folder / _UNFINISHED_FILE
-    if (folder / RUN_FILE).is_file():
-        raise QuasrError(f"{folder} holds a finished run, and no run overwrites another. {advice}")
-    if note.is_file() and any([*folder.glob(f"**/{CHECKPOINTS_FOLDER}/*/"), *folder.glob(f"*/{RUN_FILE}")]):
-        earlier, now = json.loads(note.read_bytes()), json.loads(json.dumps(request))
-        if changed := [name for name in {**earlier, **now} if earlier.get(name) != now.get(name)]:
-            raise QuasrError(f"{folder} holds an unfinished run that differs in: {', '.join(changed)}. {advice}")
-    elif not note.is_file() and (folder.is_file() or any(folder.glob("[!.]*"))):
-        raise QuasrError(f"{folder} exists and is not an empty folder. Choose another --output-dir.")
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        locks.enter_context(FileLock(folder / _LOCK_FILE).acquire(blocking=False))
-    except Timeout:
-        raise QuasrError(f"Another run is training in {folder}. Wait, or choose another --output-dir.") from None
-    write_json(note, request)
+    _require_free(folder, request)  # or a lock file would be left in a folder that is not ours
+    with ExitStack() as lock:
+        refusal = f"Another run is training in {folder}. Wait, or choose another --output-dir."
+        lock.enter_context(locked(folder / _LOCK_FILE, refusal))
+        _require_free(folder, request)
+        if _request_of(folder) != request:
+            write_json(folder / _REQUEST_FILE, request)
+        locks.enter_context(lock.pop_all())
     return folder
+
+
+def _request_of(folder: Path) -> dict[str, Any] | None:
+    try:
+        return dict(json.loads((folder / _REQUEST_FILE).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return None
+
+
+def _require_free(folder: Path, request: Mapping[str, Any]) -> None:
+    advice = "Choose another --output-dir, or delete this one."
+    earlier = _request_of(folder)
+    if earlier == request:
+        return
+    if is_finished(folder):
+        changes = f" that differs in: {_changes(earlier, request)}" if earlier else ""
+        raise QuasrError(f"{folder} holds a finished run{changes}. No run overwrites another. {advice}")
+    if earlier is None:
+        if folder.is_file() or any(folder.glob("[!.]*")):
+            raise QuasrError(f"{folder} exists and is not an empty folder. Choose another --output-dir.")
+    # Any file at all, since a later stage or a reader could take it for the new run's.
+    elif any(path.is_file() and path != folder / _REQUEST_FILE for path in folder.glob("**/[!.]*")):
+        raise QuasrError(f"{folder} holds an unfinished run that differs in: {_changes(earlier, request)}. {advice}")
+
+
+def _changes(earlier: Mapping[str, Any], now: Mapping[str, Any]) -> str:
+    def described(name: str) -> str:
+        values = earlier.get(name, "unset"), now.get(name, "unset")
+        is_plain = all(isinstance(value, str | int | float) for value in values)
+        return name + " (was {}, now {})".format(*values) * is_plain
+
+    return ", ".join(described(name) for name in {**earlier, **now} if earlier.get(name, ...) != now.get(name, ...))

@@ -1,7 +1,6 @@
 """Labelling untranscribed audio with a first model, and training a second on its labels beside the transcripts."""
 
 import logging
-import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain, islice
@@ -36,7 +35,6 @@ logger = logging.getLogger(__name__)
 
 TEACHER = "teacher"  # its folder, and its name in metrics.json
 LABELS_FILE = "model_labels.csv"
-_SCRATCH_FOLDER = "labelling"
 _MOST_LABELLED = 4  # times the transcribed hours, so that people's transcripts are not drowned
 _LEAST_TRUST = 0.05  # a label with less would cost a step and teach nothing
 _ROWS_AT_ONCE = 100
@@ -44,12 +42,12 @@ _ROWS_AT_ONCE = 100
 
 def self_train(stages: Stages, folder: Path, method: Method, sources: Sequence[Untranscribed], untuned: bool) -> Run:
     """Each stage is kept once it is whole, so that a repeated command goes on after the last."""
-    prepared, scratch, teacher = stages.prepared, folder / _SCRATCH_FOLDER, folder / TEACHER
+    prepared, scratch, teacher = stages.prepared, folder / run_folder.LABELLING_FOLDER, folder / TEACHER
     # First, so that unusable audio stops the run before any training.
     stored = scratch / "pieces.arrow"
     on_main_process(lambda: stored.is_file() or _write_pieces(stages, sources, stored))
     pieces = Dataset.from_file(str(stored))
-    if not on_main_process((teacher / run_folder.RUN_FILE).is_file):
+    if not on_main_process(lambda: run_folder.is_finished(teacher)):
         stages.run(teacher, method, untuned)
     if not on_main_process((path := scratch / "labels.parquet").is_file):
         labels = _label(pieces, Recogniser.load(teacher), stages)
@@ -83,7 +81,6 @@ def self_train(stages: Stages, folder: Path, method: Method, sources: Sequence[U
     metrics = stages.write(
         folder, method.variant, recogniser, losses, weights=weights, compared=compared, details=details
     )
-    on_main_process(lambda: shutil.rmtree(scratch, ignore_errors=True))
     return Run(folder, metrics, None)
 
 

@@ -9,8 +9,9 @@ from typing import Any
 
 import pandas as pd
 
+from quasr_hf.corpus.utterance import TRAIN
 from quasr_hf.dataset.weights import ID
-from quasr_hf.files import write_json
+from quasr_hf.files import surfacing_interruptions, write_json
 from quasr_hf.processes import on_main_process
 from quasr_hf.recognition.figures import NORMALISATION
 from quasr_hf.training import run_folder
@@ -31,6 +32,21 @@ class Run:
     folder: Path
     metrics: dict[str, Any]  # as in metrics.json
     weights: pd.DataFrame | None  # the train rows with their weights; None where the method gives none
+
+
+def finished_run(folder: Path, prepared: Preparation) -> Run | None:
+    """What a claimed folder holds, if this same command has finished there before."""
+
+    def read() -> Run | None:
+        if not run_folder.is_finished(folder):
+            return None
+        logger.info("This run is finished already, with the same data and settings, so nothing is trained.")
+        rows = prepared.rows[TRAIN]
+        weights = run_folder.read_weights(folder, rows[ID]).set_index(ID)["weight"]
+        weighted = rows.assign(weight=rows[ID].map(weights)).dropna(subset="weight")
+        return Run(folder, run_folder.read_metrics(folder), weighted if weights.ne(1).any() else None)
+
+    return on_main_process(read)
 
 
 @dataclass(frozen=True)
@@ -130,6 +146,7 @@ class Stages:
             "languages": self.tuning.language_tokens,
         }
 
+        @surfacing_interruptions()  # as an error that the other processes can be told of
         def write_files() -> None:
             if self.keep_model:
                 recogniser.save(folder)
@@ -138,8 +155,7 @@ class Stages:
             run_folder.write_table(folder / run_folder.WEIGHTS_FILE, even_weights(rows) if weights is None else weights)
             run_folder.write_table(folder / run_folder.LOSSES_FILE, losses)
             run_folder.finish(folder, {"variant": variant, **record, "trained_on": trained_on, **(details or {})})
-            if args.save_strategy == "no":
-                run_folder.remove_checkpoints(folder)
+            run_folder.tidy(folder, args)
 
         on_main_process(write_files)
         self.tuning.release(recogniser)

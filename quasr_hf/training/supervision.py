@@ -1,6 +1,8 @@
 """Watching over a run: checkpoints at intervals of time, and a stop with advice when it goes wrong."""
 
+import json
 import math
+import shutil
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,27 +14,43 @@ from accelerate.utils.memory import should_reduce_batch_size
 from transformers import TrainerCallback
 
 from quasr_hf.errors import QuasrError
+from quasr_hf.files import write_json
 
 _CHECKPOINT_EVERY_S = 180
+_ASK_EVERY_STEPS = 20
 _STRETCH_STEPS = 25  # over which the loss is averaged, however often it is logged
-_WHOLE_FILE = "whole"
+_WHOLE_FILE = "whole.json"  # the size of each file of a checkpoint
 
 
 class Supervisor(TrainerCallback):
     def __init__(self) -> None:
         self._last_checkpoint = time.monotonic()
 
+    def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        # The trainer would count a broken checkpoint among those that it keeps, and delete a whole one for it.
+        if args.should_save:
+            for checkpoint in Path(args.output_dir).glob("checkpoint-*"):
+                if not _is_whole(checkpoint):
+                    shutil.rmtree(checkpoint, ignore_errors=True)
+
     def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         # Processes must agree, and asking them makes each wait, so it is not done at every step.
-        if state.global_step % 20 == 0:
+        if state.global_step % _ASK_EVERY_STEPS == 0 and not args.save_only_model:
             overdue = time.monotonic() - self._last_checkpoint > _CHECKPOINT_EVERY_S
             control.should_save |= any(gather_object([overdue]))
+
+    def on_epoch_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        if control.should_save and args.should_save:  # perhaps over the one from this epoch's last step
+            (_checkpoint_of(args, state) / _WHOLE_FILE).unlink(missing_ok=True)
 
     def on_save(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         self._last_checkpoint = time.monotonic()
         gather_object([None])  # every process has written its part
-        if args.should_save:
-            (Path(args.output_dir) / f"checkpoint-{state.global_step}" / _WHOLE_FILE).touch()
+        # From a last step in mid-epoch the trainer would take one more, and without an optimiser it would start afresh.
+        ends_mid_epoch = state.global_step >= state.max_steps and state.epoch % 1
+        if args.should_save and not ends_mid_epoch and not args.save_only_model:
+            checkpoint = _checkpoint_of(args, state)
+            write_json(checkpoint / _WHOLE_FILE, _sizes(checkpoint))
 
     def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, float], **kwargs: Any) -> None:
         if not math.isfinite(logs.get("loss", logs.get("train_loss", 0.0))):
@@ -61,8 +79,24 @@ def _lasting_climb(history: Sequence[Mapping[str, float]]) -> tuple[float, float
     return None
 
 
+def _checkpoint_of(args: Any, state: Any) -> Path:
+    return Path(args.output_dir) / f"checkpoint-{state.global_step}"
+
+
+def _sizes(checkpoint: Path) -> dict[str, int]:
+    return {path.name: path.stat().st_size for path in checkpoint.glob("[!.]*") if path.name != _WHOLE_FILE}
+
+
+def _is_whole(checkpoint: Path) -> bool:
+    """Not so if it was being written or deleted when the run stopped."""
+    try:
+        return json.loads((checkpoint / _WHOLE_FILE).read_bytes()).items() <= _sizes(checkpoint).items()
+    except (OSError, ValueError):
+        return False
+
+
 def last_whole_checkpoint(folder: Path) -> str | None:
-    whole = (marker.parent for marker in folder.glob(f"checkpoint-*/{_WHOLE_FILE}"))
+    whole = filter(_is_whole, folder.glob("checkpoint-*"))
     latest = max(whole, key=lambda checkpoint: int(checkpoint.name.rpartition("-")[2]), default=None)
     return str(latest) if latest else None
 

@@ -22,8 +22,8 @@ from quasr_hf.training import supervision
 from quasr_hf.training.examples import Examples
 from quasr_hf.training.methods import Method
 from quasr_hf.training.preparation import Preparation
-from quasr_hf.training.run import Stages
 from quasr_hf.training.run_folder import find_baseline
+from quasr_hf.training.stages import Stages
 from tests.miniature import NEEDS_GPU
 from tests.sampling.conftest import write_corpus
 from tests.sampling.mock_endpoint import decision
