@@ -87,6 +87,13 @@ def read_name(name: str, speaker: str = "") -> Name:
     return Name(label, keywords, " ".join(t for t in tokens if labels[t] is Label.NONE), contact)
 
 
+def words_beside(name: str, keywords: frozenset[str]) -> str:
+    """The rest of a name that holds all the keywords, or else ""."""
+    tokens = _tokens(name)
+    rest = [token for token in tokens if token.casefold() not in keywords]
+    return " ".join(rest) if keywords <= {token.casefold() for token in tokens} else ""
+
+
 def is_speaker_label(name: str) -> bool:
     """True of `Speaker 2` and of initials."""
     return bool(_SPEAKER_LABEL.fullmatch(name)) and not CONTACT_LANGUAGE.fullmatch(name.lower())

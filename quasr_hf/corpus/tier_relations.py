@@ -1,8 +1,10 @@
 """Whether two tiers describe the same speech, or that of different people."""
 
-from quasr_hf.corpus.tier_content import share_words
+from quasr_hf.corpus.tier_content import are_identifiers, share_words
 from quasr_hf.corpus.tier_evidence import Evidence
-from quasr_hf.corpus.tier_names import could_name_a_person, is_speaker_label
+from quasr_hf.corpus.tier_names import Label, could_name_a_person, is_speaker_label, words_beside
+
+_LONGEST_DOUBTFUL_KEYWORD = 4  # letters; `Comments` is nobody's name
 
 
 def cover_the_same_speech(tier: Evidence, other: Evidence) -> bool:
@@ -48,6 +50,31 @@ def are_different_speakers(tier: Evidence, other: Evidence) -> bool:
         return are_labelled_as_speakers(tier, other)
     names = (tier.tier.name, other.tier.name)
     return names[0] != names[1] and all(map(could_name_a_person, names))
+
+
+def may_be_another_speaker(tier: Evidence, chosen: list[Evidence]) -> bool:
+    """For a tier that was passed over: `MB` and `Kata speech` may name people, and not morphemes or words."""
+    if tier.tier.transcribes is False or are_identifiers(tier.sample):
+        return False
+    if not any(_is_named_as_a_partner(tier, other) for other in chosen):
+        return False
+    in_their_language = tier.reads_as_contact_language and all(other.reads_as_contact_language for other in chosen)
+    reads_as_speech = tier.reads_as_vernacular or in_their_language or tier.label is Label.WORDS
+    is_short = max(map(len, tier.name.keywords), default=0) <= _LONGEST_DOUBTFUL_KEYWORD
+    says_much = 2 * len(tier.lines) >= min(len(other.lines) for other in chosen)
+    is_on_its_own = not any(cover_the_same_speech(tier, other) for other in chosen)
+    return reads_as_speech and (is_short or says_much) and is_on_its_own
+
+
+def _is_named_as_a_partner(tier: Evidence, other: Evidence) -> bool:
+    if other.name.keywords and other.name.rest and (beside := words_beside(tier.tier.name, other.name.keywords)):
+        return could_name_a_person(beside)
+    if not could_name_a_person(tier.tier.name):
+        return False
+    if tier.speaker and other.speaker:
+        return tier.speaker != other.speaker
+    could_be_a_name = max(map(len, other.name.keywords), default=0) <= _LONGEST_DOUBTFUL_KEYWORD
+    return could_be_a_name and could_name_a_person(other.tier.name)
 
 
 def _shared_seconds(spans: list[tuple[float, float]], others: list[tuple[float, float]]) -> float:

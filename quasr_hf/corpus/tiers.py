@@ -10,17 +10,18 @@ from unicodedata import normalize
 from quasr_hf.corpus.document import Document, Tier
 from quasr_hf.corpus.tier_content import are_labels, are_single_words, share_words
 from quasr_hf.corpus.tier_evidence import Claim, Evidence, claim_of, gather
-from quasr_hf.corpus.tier_names import Label, could_name_a_person, read_name
+from quasr_hf.corpus.tier_names import Label, read_name
 from quasr_hf.corpus.tier_relations import (
     are_different_speakers,
     are_labelled_as_speakers,
     cover_the_same_speech,
+    may_be_another_speaker,
     play_the_same_role,
 )
 from quasr_hf.errors import QuasrError
 
 _SAMPLE_CHARACTERS = 60
-_LONGEST_ABBREVIATION = 3
+MAX_CANDIDATES = 200
 
 
 class TierChoiceError(QuasrError):
@@ -98,6 +99,8 @@ def _transcriptions(document: Document, tiers: list[Evidence]) -> list[Tier]:
     claims = {tier: claim for tier in tiers if (claim := claim_of(tier, tiers))}
     if not claims:
         raise _NoTranscription
+    if len(claims) > MAX_CANDIDATES:
+        raise _Unclear(f"over {MAX_CANDIDATES} tiers could be the transcription")
     beaten = set()
     for tier, other in permutations(claims, 2):
         if _outranks(tier, other, claims) and cover_the_same_speech(tier, other):
@@ -113,6 +116,9 @@ def _transcriptions(document: Document, tiers: list[Evidence]) -> list[Tier]:
         for tier in tiers:
             if tier not in chosen and tier.reads_as_vernacular:
                 _check_passed_over(tier, chosen)
+    for tier in tiers:
+        if tier not in chosen and may_be_another_speaker(tier, chosen):
+            raise _Unclear(f'"{tier.tier.name}" may or may not be another speaker')
     return [tier.tier for tier in chosen]
 
 
@@ -158,14 +164,10 @@ def _check_winner(winner: Evidence, loser: Evidence, claims: dict[Evidence, Clai
 
 
 def _check_passed_over(tier: Evidence, chosen: list[Evidence]) -> None:
-    """A name can mislead: `Source` may be what `Target` translates, and `MB` a speaker and not morphemes."""
-    rivals = [other for other in chosen if cover_the_same_speech(tier, other)]
-    for rival in rivals:
+    """A name can mislead: `Source` may be what `Target` translates."""
+    for rival in (other for other in chosen if cover_the_same_speech(tier, other)):
         if rival.reads_as_contact_language and 2 * len(tier.lines) > len(rival.lines):
             raise _either(tier, rival)
-    is_short = len(tier.tier.name) <= _LONGEST_ABBREVIATION
-    if not rivals and is_short and all(could_name_a_person(one.tier.name) for one in (tier, *chosen)):
-        raise _Unclear(f'"{tier.tier.name}" may or may not be another speaker')
 
 
 def _best_of_each_speaker(claims: dict[Evidence, Claim]) -> list[Evidence]:
