@@ -92,12 +92,22 @@ def _cut(utterance: Utterance, recording: Recording) -> Cut | Skip:
     if utterance.end is None and (recording.promised_s or 0) - reached > _HEADER_SLACK_S:
         detail = f"{utterance.audio.name} holds {reached:.2f} s of {recording.promised_s:.2f} s"
         return utterance.skipped(Reason.TRUNCATED, detail)
-    if len(samples) < round(MIN_DURATION_S * SAMPLE_RATE):
-        return utterance.skipped(Reason.TOO_SHORT, f"under {MIN_DURATION_S} s")
-    if is_silent(samples):
-        return utterance.skipped(Reason.SILENT)
+    samples = samples[: round(MAX_DURATION_S * SAMPLE_RATE)]
+    if reason := why_unusable(samples):
+        return utterance.skipped(reason, f"under {MIN_DURATION_S} s" * (reason is Reason.TOO_SHORT))
     # Resampling can overshoot full scale, which 16-bit storage would clip.
-    return Cut(utterance, start, samples[: round(MAX_DURATION_S * SAMPLE_RATE)] / max(1, np.abs(samples).max()))
+    return Cut(utterance, start, samples / max(1, np.abs(samples).max()))
+
+
+def why_unusable(samples: np.ndarray) -> Reason | None:
+    """What keeps a clip of 16 kHz samples out of a dataset, if anything."""
+    if len(samples) > MAX_DURATION_S * SAMPLE_RATE:
+        return Reason.TOO_LONG
+    if len(samples) < round(MIN_DURATION_S * SAMPLE_RATE):
+        return Reason.TOO_SHORT
+    if not np.isfinite(samples).all():
+        return Reason.UNREADABLE_AUDIO
+    return Reason.SILENT if is_silent(samples) else None
 
 
 def is_silent(samples: np.ndarray) -> bool:

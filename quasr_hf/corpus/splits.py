@@ -117,7 +117,7 @@ def assign_splits(clips: Sequence[Clip], unit: str, seed: int, earlier: Mapping[
     given = {(clip.utterance.language, split) for clip, split in zip(clips, splits, strict=True)}
     free = [index for index, split in enumerate(splits) if split == TRAIN]
     pool = [clips[index] for index in free]
-    groups = _groups(pool, unit)
+    groups = groups_sharing_a_split(pool, unit)
     groups.sort(key=lambda group: min(short_hash(seed, pool[index].utterance.key) for index in group))
 
     by_language: dict[str, dict[int, int]] = defaultdict(Counter)  # group -> its clips in that language
@@ -179,7 +179,7 @@ def _fill_quotas(sizes: Mapping[int, int], carved: Sequence[str], placed: dict[i
         placed.setdefault(group, TRAIN)
 
 
-def _groups(clips: Sequence[Clip], unit: str) -> list[list[int]]:
+def groups_sharing_a_split(clips: Sequence[Clip], unit: str) -> list[list[int]]:
     """The sets of clips that must share a split."""
     leader = list(range(len(clips)))
 

@@ -9,8 +9,8 @@ import numpy as np
 import soundfile
 from datasets import Dataset
 
-from quasr_hf.audio import MAX_DURATION_S, SAMPLE_RATE, load_audio
-from quasr_hf.corpus.cutting import MIN_DURATION_S
+from quasr_hf.audio import load_audio
+from quasr_hf.corpus.cutting import why_unusable
 from quasr_hf.corpus.utterance import Reason
 from quasr_hf.errors import QuasrError
 
@@ -57,13 +57,7 @@ def _samples(cell: object) -> np.ndarray | Reason:
         samples = load_audio({"audio": cell})
     except soundfile.SoundFileError:
         return Reason.UNREADABLE_AUDIO
-    if len(samples) > MAX_DURATION_S * SAMPLE_RATE:
-        return Reason.TOO_LONG
-    if len(samples) < round(MIN_DURATION_S * SAMPLE_RATE):
-        return Reason.TOO_SHORT
-    if not np.isfinite(samples).all():
-        return Reason.UNREADABLE_AUDIO
-    return samples if np.ptp(samples) else Reason.SILENT
+    return why_unusable(samples) or samples
 
 
 def report_left_out(reasons: Mapping[object, Reason], total: int, what: str) -> None:
