@@ -19,7 +19,7 @@ from quasr_hf.corpus.utterance import short_hash
 from quasr_hf.dataset.builder import without_progress_bars
 from quasr_hf.dataset.card import DESCRIPTION_KEY
 from quasr_hf.dataset.record import RECORD_FILE, Description, read_record
-from quasr_hf.dataset.storage import CARD_FILE
+from quasr_hf.dataset.storage import CARD_FILE, SHARD_NAME
 from quasr_hf.errors import QuasrError
 from quasr_hf.text import Orthography
 
@@ -116,6 +116,10 @@ def access_statement(
 def _read_shards(folder: Path, description: Description) -> DatasetDict:
     splits = DatasetDict()
     for split, names in description.data_files.items():
+        if strays := [name for name in names if not _is_shard(name)]:
+            raise QuasrError(
+                f'{folder / RECORD_FILE} names "{strays[0]}", which is no shard of this folder. Restore it.'
+            )
         paths = [folder.resolve() / name for name in names]
         if missing := [path for path in paths if not path.is_file()]:
             raise QuasrError(f"{missing[0]} is missing. Build the dataset again with: quasr build {folder}")
@@ -128,6 +132,11 @@ def _read_shards(folder: Path, description: Description) -> DatasetDict:
                 f"Build it again with: quasr build {folder}"
             ) from error
     return splits
+
+
+def _is_shard(name: str) -> bool:
+    """A record from elsewhere must not bring in, and so publish, other files on this machine."""
+    return name.startswith("data/") and bool(SHARD_NAME.fullmatch(name.removeprefix("data/")))
 
 
 def _load_published(name: str) -> tuple[Description, DatasetDict]:
@@ -143,6 +152,8 @@ def _load_published(name: str) -> tuple[Description, DatasetDict]:
         stored = card and card.data.get(DESCRIPTION_KEY)
         description = Description.from_json(stored) if stored else None
         splits = datasets.load_dataset(path, config or None)
+    except QuasrError as error:
+        raise QuasrError(f"{name}: {error}") from error
     except Exception as error:  # the Hub client, the network and `datasets` each raise their own
         raise QuasrError(
             f"{name} is no built dataset folder, and cannot be loaded as a dataset ({error}). "
