@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass
 
+from quasr_hf.errors import UnsafeInput
+
+MAX_TIERS = 1000  # each is compared with every other
+
 
 @dataclass(frozen=True, slots=True)
 class Segment:
@@ -46,3 +50,8 @@ class Document:
     media: tuple[MediaLink, ...] = ()
     language: str = ""  # the code of the transcribed language, where the file states it
     holds_clips: bool = False  # a segment without times is a whole audio file, not an untimed line
+
+
+def require_few_tiers(count: int, file_name: str) -> None:
+    if count > MAX_TIERS:
+        raise UnsafeInput(f"{file_name} has {count:,} tiers, and the limit is {MAX_TIERS:,}. Remove those not needed.")

@@ -5,8 +5,10 @@ A drafted file carries a stamp with a fingerprint of each text as the model wrot
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from bisect import bisect_right
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from itertools import accumulate
 
 from quasr_hf.corpus.document import Document, Segment, Tier
 from quasr_hf.corpus.utterance import short_hash
@@ -16,6 +18,7 @@ DRAFT, WORDS, CONFIDENCE, CHECKED = "draft", "draft words", "draft confidence", 
 STAMP_NAME = "quasr-draft"
 _STAMP = re.compile(rf"\{{\\{STAMP_NAME}([\s0-9a-f]*)\}}")  # subtitle players hide what stands in {\ }
 _APPROVAL = re.compile(r"\[ok\]", re.IGNORECASE)
+_MOST_WORDS = 448  # in a drafted line: Whisper's decoder holds no more tokens
 _REFUSALS = ("", "no", "n", "0", "false", "-", "?")
 
 
@@ -36,18 +39,17 @@ def with_drafts_marked(document: Document, stamped: str) -> Document:
     fingerprints = set(" ".join(stamps).split())
 
     def marked(tier: Tier) -> Tier:
-        checks = [
+        is_checked = _covering(
             check
             for other in document.tiers
             if _role(other) == CHECKED and other.parent in ("", tier.name)
             for check in other.segments
             if check.text.strip().casefold() not in _REFUSALS
-        ]
+        )
         segments = []
         for segment in tier.segments:
             text, approvals = _APPROVAL.subn("", segment.text)
-            unchecked = not approvals and _is_drafted(text, fingerprints)
-            unchecked = unchecked and not any(_covers(check, segment) for check in checks)
+            unchecked = not approvals and not is_checked(segment) and _is_drafted(text, fingerprints)
             segments.append(replace(segment, text=text.strip(), unchecked=unchecked))
         return replace(tier, segments=tuple(segments), drafted=_role(tier) == DRAFT)
 
@@ -66,17 +68,31 @@ def _role(tier: Tier) -> str:
 
 def _is_drafted(text: str, fingerprints: set[str]) -> bool:
     """Whether it is one drafted line, or several that were merged, which corrects no word."""
-    words, starts = text.split(), [0]
-    for end in range(1, len(words) + 1):
-        if any(_fingerprint(" ".join(words[start:end])) in fingerprints for start in starts):
-            starts.append(end)
-    return starts[-1] == len(words) > 0
+    words, starts, tried = text.split(), [0], {0}
+    while starts:
+        start = starts.pop()
+        for end in range(start + 1, min(start + _MOST_WORDS, len(words)) + 1):
+            if end not in tried and _fingerprint(" ".join(words[start:end])) in fingerprints:
+                if end == len(words):
+                    return True
+                tried.add(end)
+                starts.append(end)
+    return False
 
 
-def _covers(check: Segment, segment: Segment) -> bool:
-    if check.start is None or check.end is None or segment.start is None or segment.end is None:
-        return False
-    return check.start <= (segment.start + segment.end) / 2 <= check.end
+def _covering(checks: Iterable[Segment]) -> Callable[[Segment], bool]:
+    """A test of whether a segment's middle lies within any of the checks."""
+    spans = sorted((check.start, check.end) for check in checks if check.start is not None and check.end is not None)
+    reached = list(accumulate((end for _, end in spans), max))
+
+    def covers(segment: Segment) -> bool:
+        if segment.start is None or segment.end is None:
+            return False
+        middle = (segment.start + segment.end) / 2
+        begun = bisect_right(spans, middle, key=lambda span: span[0])
+        return begun > 0 and reached[begun - 1] >= middle
+
+    return covers
 
 
 def _fingerprint(text: str) -> str:

@@ -8,10 +8,9 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
-import yaml
-
 from quasr_hf.corpus.access import CLOSED, LEVELS, AccessSettings
 from quasr_hf.corpus.cleaning import BRACKET_ACTIONS, BRACKET_KINDS, Cleaner, bracket_kind
+from quasr_hf.corpus.formats.yaml_text import read_yaml
 from quasr_hf.corpus.selection import Rule
 from quasr_hf.corpus.splits import SPLIT_UNITS
 from quasr_hf.errors import QuasrError
@@ -19,7 +18,6 @@ from quasr_hf.text import PLAIN, Orthography
 
 SETTINGS_FILE = "corpus.yaml"
 FORMAT_VERSION = 1
-_MAX_BYTES = 1_000_000
 _TRAINING_SECTIONS = ("all", "default", "paper")
 
 
@@ -59,7 +57,7 @@ class CorpusSettings:
         encoding = encoding or self.encoding
         try:
             "a".encode(encoding or "utf-8")
-        except LookupError as error:
+        except (LookupError, ValueError) as error:
             raise QuasrError(f'"{encoding}" is not an encoding. Give one such as cp1252 or mac_roman.') from error
         language = checked_language(language) if language else self.language
         tiers = [tiers] if isinstance(tiers, str) else tiers
@@ -71,18 +69,11 @@ def read_settings(folder: Path) -> CorpusSettings:
     path = folder / SETTINGS_FILE
     if not path.is_file():
         return CorpusSettings()
+    written = read_yaml(path)
     try:
-        if path.stat().st_size > _MAX_BYTES:
-            raise QuasrError("it is over 1 MB, which is the limit")
-        with path.open("rb") as file:
-            content = _mapping(yaml.load(file, _TextLoader), "the file")
+        content = _mapping(written, "the file")
         require_known_format(_whole_number(content.pop("format_version", "1"), "format_version"), FORMAT_VERSION)
         return CorpusSettings(**_section(content, "", _KEYS))
-    except yaml.reader.ReaderError as error:
-        raise QuasrError(f"{path} is not UTF-8 text (see byte {error.position}). Save it as UTF-8.") from error
-    except (yaml.YAMLError, RecursionError) as error:
-        problem = " ".join(str(error).replace(f'in "{path}",', "at").split())
-        raise QuasrError(f"{path} is not valid YAML: {problem}") from error
     except QuasrError as error:
         raise QuasrError(f"{path}: {error}") from error
 
@@ -97,20 +88,6 @@ def checked_language(code: str) -> str:
         raise QuasrError(f'"{code}" is not a language code. Give one such as erk (ISO 639-3), without spaces.')
     language, hyphen, subtags = code.partition("-")
     return language.lower() + hyphen + subtags
-
-
-class _TextLoader(yaml.BaseLoader):
-    """Reads every value as text: YAML's own guesses make the language `no` false and the item 010 eight."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            problem = "put this key in quotes" if not isinstance(key, yaml.ScalarNode) else ""
-            if problem or key.value in seen:
-                problem = problem or f'"{key.value}" is given twice, and one would be lost'
-                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-            seen.add(key.value)
-        return super().construct_mapping(node, deep)
 
 
 Parser = Callable[[Any, str], Any]  # a value and where it is, for the message
@@ -246,7 +223,7 @@ def _typed(text: str) -> bool | int | float | str:
         return text.lower() == "true"
     if re.fullmatch(r"-?[0-9]{1,18}", text):
         return int(text)
-    return float(text) if re.fullmatch(r"-?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?", text) else text
+    return float(text) if re.fullmatch(r"-?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?", text) else text
 
 
 _KEYS: dict[str, Parser] = {

@@ -48,6 +48,9 @@ _COLUMNS = {
     "a_note": "why an utterance could not be aligned",
     "trust": "calibrated probability that the transcript matches the audio",
 }
+# An underscore within a word means nothing, and nor do the signs of a list or a rule later in a line.
+_MARKDOWN = re.compile(r"[\\`*\[\]|#~$]|(?<![^\W_])_|_(?![^\W_])|^[-+]")
+_LIST_NUMBER = re.compile(r"^\d+(?=[.)](?: |$))")
 _SEAL = "<!-- Written by quasr_hf. A build replaces this file unless it has been edited. {} -->\n"
 
 
@@ -72,7 +75,8 @@ def render_card(description: Description, splits: DatasetDict, remark: str = "")
         'samples with `quasr_hf.load_audio(row)` or `soundfile.read(io.BytesIO(row["audio"]["bytes"]))`.',
         "## Contents",
         table(("Language", "Split", "Utterances", "Hours", "Speakers"), _contents(splits)),
-        f"Splits not given by the source are made by {description.split_by}, with seed {description.seed}.",
+        f"Splits not given by the source are made by {plain(description.split_by)}, "
+        f"with seed {plain(str(description.seed))}.",
         "## Scores",
         describe_scorers(description.scorers),
         "## Access and sources",
@@ -140,7 +144,7 @@ def _contents(splits: DatasetDict) -> Iterator[Sequence[str]]:
 def describe_scorers(scorers: Mapping[str, str]) -> str:
     if not scorers:
         return "This dataset was built without scores."
-    used = "; ".join(f"{role}: {plain(name)}" for role, name in scorers.items())
+    used = "; ".join(f"{plain(role)}: {plain(name)}" for role, name in scorers.items())
     return f"The scores follow QuaSR (arXiv 2607.03658) and belong to this train split. Scorers: {used}."
 
 
@@ -161,5 +165,6 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def plain(text: str) -> str:
-    """Text from a corpus stays text: it opens no tag, link or table cell."""
-    return re.sub(r"([\\`*\[\]|#])", r"\\\1", html.escape(" ".join(text.split()), quote=False))
+    """Text from a corpus stays text: it opens no tag, link, table cell, list, code block or formula."""
+    escaped = _MARKDOWN.sub(r"\\\g<0>", html.escape(" ".join(text.split()), quote=False))
+    return _LIST_NUMBER.sub(r"\g<0>\\", escaped)

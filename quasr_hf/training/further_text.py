@@ -18,7 +18,8 @@ logger = logging.getLogger(__name__)
 
 Paths = str | Path | Sequence[str | Path]
 
-_MOST_BYTES = 10_000_000  # two Bibles
+_MOST_BYTES = 10 * 2**20  # two Bibles
+_MARKUP_STARTS = ("{\\rtf", "<?xml", "<!DOCTYPE", "%PDF")
 _LEAST_QUOTED_WORDS = 4  # a shorter transcript inside a longer line is a coincidence
 
 
@@ -28,7 +29,7 @@ def by_language(entries: Paths, languages: Collection[str], flag: str) -> list[t
     for entry in map(str, [entries] if isinstance(entries, str | Path) else entries):
         language, _, path = entry.partition("=")
         if path and language in languages:
-            pairs.append((language, Path(path)))
+            pairs.append((language, Path(path).expanduser()))
         elif len(languages) == 1:
             pairs.append((*languages, Path(entry)))
         else:
@@ -40,10 +41,7 @@ def read_further_text(entries: Paths, rows: Mapping[str, pd.DataFrame]) -> dict[
     """Each language's lines, without those that would give away a validation or test transcript."""
     texts = defaultdict(list)
     for language, path in by_language(entries, set(rows[TRAIN]["language"]), "--text"):
-        try:
-            content = unicodedata.normalize("NFC", read_text(path, None, _MOST_BYTES))
-        except UndecodableText as error:
-            raise QuasrError(f"{path} is not plain text. Save it as UTF-8, with a sentence or word a line.") from error
+        content = _plain_text(path)
         lines = [" ".join(words) for line in content.splitlines() if (words := line.split())]
         if not lines:
             raise QuasrError(f"{path} holds no text. Give --text a file with a sentence or a word on each line.")
@@ -54,6 +52,17 @@ def read_further_text(entries: Paths, rows: Mapping[str, pd.DataFrame]) -> dict[
         logger.info("Taking %d sentences and %d single words from %s.", len(sentences), len(words), path.name)
         texts[language] += sentences + [" ".join(words)] * bool(words)
     return dict(texts)
+
+
+def _plain_text(path: Path) -> str:
+    problem = f"{path} is not plain text. Save it as UTF-8, with a sentence or word a line."
+    try:
+        content = read_text(path, None, _MOST_BYTES)
+    except UndecodableText as error:
+        raise QuasrError(problem) from error
+    if content.startswith(_MARKUP_STARTS):
+        raise QuasrError(problem)
+    return unicodedata.normalize("NFC", content)
 
 
 def _unlike_held_out(lines: list[str], rows: Mapping[str, pd.DataFrame]) -> list[str]:

@@ -1,24 +1,32 @@
 """Weights that the user gives in a table."""
 
 import math
+import re
 import unicodedata
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from quasr_hf.corpus.formats.decoding import read_text
+from quasr_hf.corpus.formats.decoding import UndecodableText, read_text
 from quasr_hf.corpus.formats.rows import DELIMITERS, Row, delimited_rows
 from quasr_hf.errors import QuasrError
 
 _KEYS = ("id", "recording")
+_MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")  # any other comma is a decimal one
+_HIGHEST_WEIGHT = 1e12  # their sums must not overflow
 
 
 def read_given_weights(path: Path, rows: pd.DataFrame) -> np.ndarray:
     """A weight for each of the rows, from a table with `weight` and either `id` or `recording`."""
     header, *lines = _table(path)
     names = [cell.lower() for cell in header.cells]
-    key = next(name for name in _KEYS if name in names)
+    key = next((name for name in _KEYS if name in names), "id")
+    if (names.count(key), names.count("weight")) != (1, 1):
+        raise QuasrError(
+            f'{path.name}, {header.place}: the header needs one cell "{key}" and one cell "weight". '
+            f"Its cells are: {' | '.join(header.cells)}"
+        )
     if key not in rows:
         raise QuasrError(f'{path.name} names recordings, and the dataset has no such column. Give an "id" column.')
     given: dict[str, float] = {}
@@ -44,10 +52,13 @@ def read_given_weights(path: Path, rows: pd.DataFrame) -> np.ndarray:
 
 def _table(path: Path) -> list[Row]:
     """The filled rows from the header on."""
-    lines = read_text(path, None).split("\n")
+    try:
+        lines = read_text(path, None).split("\n")
+    except UndecodableText as error:
+        raise QuasrError(f'{path} is not UTF-8 text. In a spreadsheet, save it as "CSV UTF-8".') from error
     for number, line in enumerate(lines):
         delimiter = max(DELIMITERS, key=line.count)
-        names = {cell.strip(' "').lower() for cell in line.split(delimiter)}
+        names = {cell.strip().strip(' "').lower() for cell in line.split(delimiter)}
         if "weight" in names and names & set(_KEYS):
             text = "\n" * number + "\n".join(lines[number:])
             return [row for row in delimited_rows(text, delimiter, path.name) if any(row.cells)]
@@ -61,9 +72,13 @@ def _comparable(name: str) -> str:
 
 def _weight(cell: str, place: str) -> float:
     try:
-        weight = float(cell)
+        weight = float(cell if _MAYBE_THOUSANDS.fullmatch(cell) else cell.replace(",", "."))
     except ValueError:
         weight = math.nan
     if not 0 <= weight < math.inf:
         raise QuasrError(f'{place}: the weight is "{cell}". Write a number of 0 or more, with a point, as in 0.5.')
+    if weight > _HIGHEST_WEIGHT:
+        raise QuasrError(
+            f"{place}: the weight is over {_HIGHEST_WEIGHT:g}. Only their ratios count, so scale them down."
+        )
     return weight

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from quasr_hf.corpus.document import Document
+from quasr_hf.corpus.document import Document, require_few_tiers
 from quasr_hf.corpus.formats.decoding import read_head
 from quasr_hf.corpus.formats.elan import read_elan
 from quasr_hf.corpus.formats.flextext import read_flextext
@@ -66,7 +66,9 @@ def read_document(path: Path, *, encoding: str | None = None, columns: Mapping[s
     """
     name = format_of(path, columns=columns)
     if name in _READERS:
-        return _READERS[name](path, encoding)
+        document = _READERS[name](path, encoding)
+        require_few_tiers(len(document.tiers), path.name)
+        return document
     # A table that was not recognised is still read, because its reader can say what it lacks.
     if path.suffix.lower() in TABLE_SUFFIXES:
         return read_table(path, encoding, columns or {})

@@ -2,11 +2,14 @@
 
 import codecs
 import re
+import unicodedata
+from functools import cache
 from pathlib import Path
 
 from quasr_hf.errors import QuasrError, UnsafeInput
 
 MAX_FILE_BYTES = 256 * 2**20
+MAX_STACKED_MARKS = 100  # normalising takes the square of their number
 _HEAD_BYTES = 64 * 2**10
 _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF8: "utf-8-sig",
@@ -55,8 +58,18 @@ def read_text(path: Path, encoding: str | None, limit: int = MAX_FILE_BYTES) -> 
         line = len(data[: getattr(error, "start", 0) + 1].splitlines())
         raise UndecodableText(f"{path.name}, line {line}: the text is not {encoding}. {advice}") from error
     if "\0" in text[:4]:
-        raise QuasrError(f"{path.name} is not {encoding} text. {advice}")
-    return _LINE_END.sub("\n", text).lstrip("\ufeff").rstrip("\x1a").replace("\0", "")
+        raise UndecodableText(f"{path.name} is not {encoding} text. {advice}")
+    text = _LINE_END.sub("\n", text).lstrip("\ufeff").rstrip("\x1a").replace("\0", "")
+    if not text.isascii() and (stack := _stack_of_marks().search(text)):
+        line = text.count("\n", 0, stack.start()) + 1
+        raise UnsafeInput(f"{path.name}, line {line}: over {MAX_STACKED_MARKS} accents are on one letter. Remove them.")
+    return text
+
+
+@cache
+def _stack_of_marks() -> re.Pattern[str]:
+    marks = "".join(filter(unicodedata.combining, map(chr, range(0x10000))))
+    return re.compile(f"[{marks}][{marks}]{{{MAX_STACKED_MARKS}}}")
 
 
 def read_head(path: Path) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
-from quasr_hf.corpus.document import Document, MediaLink, Tier
+from quasr_hf.corpus.document import Document, MediaLink, Tier, require_few_tiers
 from quasr_hf.corpus.drafts import with_drafts_marked
 from quasr_hf.corpus.formats.segments import Span, language_code, parse_seconds, read_span, with_unique_ids
 from quasr_hf.corpus.formats.xml import parse_xml, require_root
@@ -39,6 +39,7 @@ def read_elan(path: Path, encoding: str | None) -> Document:
     root, units_per_s = parse_elan(path, encoding)
     slots = {slot.get("TIME_SLOT_ID", ""): slot.get("TIME_VALUE", "") for slot in root.iter("TIME_SLOT")}
     elements = [tier for tier in root.findall("TIER") if tier.get("LINGUISTIC_TYPE_REF") != REVIEW_TIER_TYPE]
+    require_few_tiers(len(elements), path.name)
     places: dict[Element, _Place] = {}
     for element in elements:
         places.update(_aligned_places(element, slots, units_per_s))

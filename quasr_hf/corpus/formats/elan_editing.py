@@ -5,7 +5,7 @@ import os
 import re
 from itertools import accumulate, count
 from operator import itemgetter
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from urllib.parse import quote, unquote
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
@@ -21,7 +21,7 @@ class ElanEditor:
     def __init__(self, root: Element, units_per_s: float) -> None:
         self._root, self._units_per_s = root, units_per_s
         ids = {value for element in root.iter() for name, value in element.items() if name.endswith("_ID")}
-        self._last_number = max((int(id[1:]) for id in ids if re.fullmatch("a[0-9]+", id)), default=0)
+        self._last_number = max((int(id[1:]) for id in ids if re.fullmatch("a[0-9]{1,18}", id)), default=0)
         self._slot_ids = (id for number in count(1) if (id := f"ts{number}") not in ids)
         self._slots: list[tuple[float, Element]] = []
         self._header, self._time_order = self._ensure("HEADER"), self._ensure("TIME_ORDER")
@@ -29,7 +29,7 @@ class ElanEditor:
     def add_tier(self, name: str, type_name: str, constraint: str = "", **attributes: str) -> Element:
         """A tier of that name, numbered if the name is taken. Its type is defined too, unless it is already."""
         taken = {tier.get("TIER_ID") for tier in self._root.findall("TIER")}
-        stem, at, speaker = name.partition("@")
+        stem, at, speaker = _NOT_XML.sub(" ", name).partition("@")
         names = (stem + f" ({number})" * (number > 1) + at + speaker for number in count(1))
         kind = self._ensure("LINGUISTIC_TYPE", LINGUISTIC_TYPE_ID=type_name)
         kind.set("TIME_ALIGNABLE", "false" if constraint.startswith("Symbolic") else "true")
@@ -38,7 +38,7 @@ class ElanEditor:
             # The schema lets a description be left out, but pympi does not.
             self._ensure("CONSTRAINT", STEREOTYPE=constraint).attrib.setdefault("DESCRIPTION", constraint)
         name = next(each for each in names if each not in taken)
-        given = {key: value for key, value in attributes.items() if value}
+        given = {key: _NOT_XML.sub(" ", value) for key, value in attributes.items() if value}
         return self._ensure("TIER", TIER_ID=name, LINGUISTIC_TYPE_REF=type_name, **given)
 
     def add_timed(self, tier: Element, start_s: float, end_s: float, text: str) -> str:
@@ -55,18 +55,18 @@ class ElanEditor:
     def relink_media(self, old_folder: Path, new_folder: Path) -> None:
         """So that ELAN finds, from a copy, each recording that it finds from the original."""
         for medium in self._root.iter("MEDIA_DESCRIPTOR"):
-            links = [unquote(medium.get(name, "")) for name in ("RELATIVE_MEDIA_URL", "MEDIA_URL")]
-            candidates = (old_folder / links[0].removeprefix("file:/"), old_folder / Path(links[1]).name)
-            if found := next((path for path in candidates if path.is_file()), None):
+            links = [unquote(medium.get(name, "")).replace("\\", "/") for name in ("RELATIVE_MEDIA_URL", "MEDIA_URL")]
+            candidates = (old_folder / links[0].removeprefix("file:/"), old_folder / _file_name(links[1]))
+            if found := next(
+                filter(os.path.isfile, candidates), None
+            ):  # unlike Path's, it bears a name that is too long
                 _link(medium, found, new_folder)
 
     def ensure_link(self, medium: Path, offset_s: float, folder: Path) -> None:
         """Link a recording: in place of a stale link to a file of its name, or else before any others."""
         for descriptor in self._header.findall("MEDIA_DESCRIPTOR"):
-            if (
-                Path(unquote(descriptor.get("RELATIVE_MEDIA_URL") or descriptor.get("MEDIA_URL", ""))).name
-                == medium.name
-            ):
+            link = descriptor.get("RELATIVE_MEDIA_URL") or descriptor.get("MEDIA_URL", "")
+            if _file_name(unquote(link)) == medium.name:
                 break
         else:
             self._header.insert(0, descriptor := Element("MEDIA_DESCRIPTOR", MIME_TYPE=_mime_type(medium)))
@@ -78,7 +78,7 @@ class ElanEditor:
         earlier = list(self._time_order)
         # A slot without a time is placed by its neighbours, so those that were there keep their order.
         values = (slot.get("TIME_VALUE", "") for slot in earlier)
-        times = accumulate((int(value) if value.isdecimal() else 0 for value in values), max)
+        times = accumulate((float(value) if value.isdecimal() else 0 for value in values), max)
         added, self._slots = sorted(self._slots, key=itemgetter(0)), []
         merged = heapq.merge(zip(times, earlier, strict=True), added, key=itemgetter(0))
         self._time_order[:] = [slot for _, slot in merged]
@@ -88,7 +88,7 @@ class ElanEditor:
         ElementTree(self._root).write(path, encoding="UTF-8", xml_declaration=True)
 
     def _slot(self, seconds: float) -> str:
-        time, id = round(seconds * self._units_per_s), next(self._slot_ids)
+        time, id = max(0, round(seconds * self._units_per_s)), next(self._slot_ids)
         self._slots.append((time, Element("TIME_SLOT", TIME_SLOT_ID=id, TIME_VALUE=str(time))))
         return id
 
@@ -120,6 +120,10 @@ def _link(descriptor: Element, medium: Path, folder: Path) -> None:
         links["RELATIVE_MEDIA_URL"] = relative if relative.startswith("../") else f"./{relative}"
     for name, link in links.items():
         descriptor.set(name, _NOT_XML.sub("?", _NOT_URI.sub(lambda match: quote(match[0]), link)))
+
+
+def _file_name(link: str) -> str:
+    return PureWindowsPath(link).name  # which splits at either kind of slash
 
 
 def _mime_type(medium: Path) -> str:

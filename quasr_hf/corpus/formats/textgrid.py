@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from quasr_hf.corpus.document import Document, Tier
+from quasr_hf.corpus.document import Document, Tier, require_few_tiers
 from quasr_hf.corpus.drafts import with_drafts_marked
 from quasr_hf.corpus.formats.decoding import read_head, read_text
 from quasr_hf.corpus.formats.segments import read_span, with_unique_ids
@@ -79,4 +79,5 @@ def read_textgrid(path: Path, encoding: str | None) -> Document:
             segments.append(span.segment(prefix + span.key, values.string(), name.partition("@")[2].strip()))
         tiers.append(Tier(name, with_unique_ids(segments)))
     values.end()
+    require_few_tiers(len(tiers), path.name)
     return with_drafts_marked(Document("textgrid", tuple(tiers)), text)
