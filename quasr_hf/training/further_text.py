@@ -31,7 +31,7 @@ def by_language(entries: Paths, languages: Collection[str], flag: str) -> list[t
         if path and language in languages:
             pairs.append((language, Path(path).expanduser()))
         elif len(languages) == 1:
-            pairs.append((*languages, Path(entry)))
+            pairs.append((next(iter(languages)), Path(entry)))
         else:
             raise QuasrError(f"This run has {', '.join(sorted(languages))}. Say which is meant: {flag} CODE={entry}")
     return pairs
@@ -39,7 +39,7 @@ def by_language(entries: Paths, languages: Collection[str], flag: str) -> list[t
 
 def read_further_text(entries: Paths, rows: Mapping[str, pd.DataFrame]) -> dict[str, list[str]]:
     """Each language's lines, without those that would give away a validation or test transcript."""
-    texts = defaultdict(list)
+    texts: dict[str, list[str]] = defaultdict(list)
     for language, path in by_language(entries, set(rows[TRAIN]["language"]), "--text"):
         content = _plain_text(path)
         lines = [" ".join(words) for line in content.splitlines() if (words := line.split())]

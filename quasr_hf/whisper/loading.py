@@ -33,7 +33,7 @@ DECODING_FILE = "decoding.json"
 ADAPTER_FILE, ADAPTER_CONFIG_FILE = "adapter_model.safetensors", "adapter_config.json"
 BASE_FOLDER = "base-model"  # in a run folder, it takes the place of the base model that the run names
 _NGRAM_ORDER = 10  # characters
-# No other key is passed on: with `megatron_core`, for one, PEFT imports the module that the file names.
+# No other key is passed on: some, such as `megatron_core`, have PEFT import a module, held back only by its own list.
 _LORA_KEYS = ("r", "lora_alpha", "target_modules", "use_rslora")
 
 
