@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 from peft import LoraConfig, get_peft_model
-from transformers import WhisperProcessor, set_seed
+from transformers import set_seed
 
 from quasr_hf.corpus.utterance import TRAIN
 from quasr_hf.dataset.folder import OpenedDataset
@@ -26,7 +26,7 @@ from quasr_hf.training.supervision import Supervisor, last_whole_checkpoint
 from quasr_hf.training.trainer import WeightedSeq2SeqTrainer
 from quasr_hf.whisper.guides import Guides
 from quasr_hf.whisper.hardware import precision_of
-from quasr_hf.whisper.loading import Recogniser, load_whisper
+from quasr_hf.whisper.loading import Recogniser, load_processor, load_whisper
 from quasr_hf.whisper.vocabulary import Speller, Vocabulary, assign_language_tokens
 
 logger = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ class Tuning:
     ) -> None:
         self.recipe, self._further_text = recipe, further_text or {}
         self._base = load_whisper(recipe.model).to(device)
-        self._processor = WhisperProcessor.from_pretrained(recipe.model)
+        self._processor = load_processor(recipe.model)
         self._speller = speller = Speller(self._processor.tokenizer, self._base)
         languages = sorted({language for table in rows.values() for language in table["language"]})
         self.language_tokens = assign_language_tokens(languages, recipe.stand_ins)
@@ -167,6 +167,15 @@ class RunTrainer(WeightedSeq2SeqTrainer):
         self.log(metrics)
         self.control: Any = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
         return metrics
+
+    def _save(self, output_dir: str | None = None, state_dict: Any = None) -> None:
+        """Left to decide, PEFT would ask the Hub at every checkpoint whether the embeddings have been resized."""
+        self.model.save_pretrained(
+            output_dir or self.args.output_dir,
+            state_dict=state_dict,
+            save_embedding_layers=False,
+            is_main_process=self.args.should_save,
+        )
 
 
 def lora_config(recipe: Recipe) -> Any:

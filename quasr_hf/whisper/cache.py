@@ -1,0 +1,19 @@
+"""Loading models from the Hub's cache, with no request once they are there."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import try_to_load_from_cache
+
+
+def load_pretrained(load: Callable[..., Any], name: str | Path, *files: str, **options: Any) -> Any:
+    """Call a `from_pretrained`, which by itself asks the Hub about each file every time, and retries when offline.
+
+    `files` must be cached too: it would do without them in silence, after a download that was cut short.
+    """
+    if not Path(name).is_dir() and all(try_to_load_from_cache(str(name), file) for file in files):
+        with suppress(OSError):
+            return load(name, local_files_only=True, **options)
+    return load(name, **options)
