@@ -10,7 +10,7 @@ from quasr_hf.errors import QuasrError
 
 # The components of reliability R in each variant. "C" has none, which leaves learnability alone.
 COMPONENTS = {"C": "", "AT": "AT", "AQ": "AQ", "TQ": "TQ", "ATQ": "ATQ"}
-AUTO = "auto"  # weights are trust alone, so one run is enough
+AUTO = "auto"  # weights come from trust, so one run is enough
 RAW_COLUMNS = {"Q": ("q_raw",), "T": ("t_raw",), "A": ("a_word", "a_ctc")}
 REGIONS = ("ambiguous", "easy", "hard")  # of dataset cartography
 
@@ -59,6 +59,16 @@ def reliability(variant: str, train_raw: Mapping[str, ArrayLike], normalisation:
     """R (eq. 6): the mean of the variant's components."""
     scores = [component_score(component, train_raw, train_raw, normalisation) for component in components_of(variant)]
     return np.mean(scores, axis=0) if scores else 1.0
+
+
+def usable_share(trust: np.ndarray, a_word: np.ndarray) -> np.ndarray:
+    """`auto`'s reliability: trust, and for a wrong transcript up to half credit, as far as its words are heard.
+
+    One that stops early or has a gap still teaches the words that it has. Another clip's text gets next to nothing.
+    """
+    trusted = a_word[(trust > 0.5) & (a_word > 0)]
+    heard = np.nan_to_num(a_word / np.median(trusted)).clip(max=1) ** 2 if len(trusted) else 0
+    return trust + (1 - trust) * 0.5 * heard
 
 
 def learnability(epoch_losses: ArrayLike) -> float:

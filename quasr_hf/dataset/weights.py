@@ -91,7 +91,9 @@ def reliability_table(
     """id, language and reliability, for each row in order. It needs no training, so it is also an early check."""
     auto = variant == weighting.AUTO
     components = "" if auto else weighting.components_of(variant)
-    needed = ["trust", "q_raw"] if auto else [name for each in components for name in weighting.RAW_COLUMNS[each]]
+    needed = (
+        ["trust", "q_raw", "a_word"] if auto else [name for each in components for name in weighting.RAW_COLUMNS[each]]
+    )
     if not isinstance(dataset, Dataset) or not isinstance(scores, Dataset | None):
         raise QuasrError('Weights are for the train split alone: pass dataset["train"], for scores too.')
     if not len(dataset):
@@ -115,10 +117,11 @@ def reliability_table(
 
 def _trust_of(rows: pd.DataFrame) -> pd.Series:
     """Missing for rows that were scored but could not be calibrated."""
-    known = rows.reindex(columns=["trust", "q_raw"]).astype(float)
+    known = rows.reindex(columns=["trust", "q_raw", "a_word"]).astype(float)
     if known.isna().all(axis=1).any():
         raise QuasrError(f"Variant {weighting.AUTO} needs trust for every train row. {_ADD_SCORES}")
-    return known["trust"].clip(lower=np.finfo(np.float32).eps)
+    usable = weighting.usable_share(known["trust"].to_numpy(), known["a_word"].to_numpy())
+    return pd.Series(usable, known.index).clip(lower=np.finfo(np.float32).eps)
 
 
 def _columns(dataset: Dataset, names: Sequence[str], what: str) -> pd.DataFrame:

@@ -44,8 +44,15 @@ def test_learnability_alone_needs_no_scores_or_ids_and_keeps_a_transform():
 
 def test_auto_weights_by_trust_and_evenly_where_there_is_none(caplog):
     weighted = add_weights(SCORES.add_column("trust", [0.9, 0.1, 0.5, None, None]), "auto")
-    assert weighted["sample_weight"][:] == pytest.approx([1.8, 0.2, 1, 1, 1])
+    # The trusted row's a_word is 0.3, so 1, 4/9 and 1/9 of the rows are heard, and that earns half of what trust lacks.
+    usable = [0.9 + 0.05, 0.1 + 0.2, 0.5 + 0.25 / 9]
+    assert weighted["sample_weight"][:] == pytest.approx([*(3 * each / sum(usable) for each in usable), 1, 1])
     assert "llp was too small or too faulty" in caplog.text
+
+
+def test_auto_is_trust_alone_where_that_is_the_only_score():
+    weighted = add_weights(Dataset.from_dict({"trust": [0.9, 0.1, 0.5]}), "auto")
+    assert weighted["sample_weight"][:] == pytest.approx([1.8, 0.2, 1])
 
 
 @pytest.mark.parametrize(

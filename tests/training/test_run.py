@@ -105,7 +105,8 @@ def test_a_baseline_is_reused_only_with_the_same_data_settings_and_seed(run, cap
 def test_the_default_is_one_run_weighted_by_trust(demo_folder, demo_splits, miniature_whisper, tmp_path):
     finished = train(demo_folder, output_dir=tmp_path / "run", model=miniature_whisper, max_steps=2, **QUICK)
     weights, trust = pd.read_csv(finished.folder / "weights.csv"), np.array(demo_splits["train"]["trust"])
-    assert weights["weight"].to_numpy() == pytest.approx(trust / trust.mean(), abs=1e-6)
+    assert weights["reliability"][trust > 0.99].min() > 0.99
+    assert weights["reliability"][trust < 0.01].max() < 0.51
     assert finished.metrics["variant"] == "auto"
     assert not (finished.folder / "baseline").exists()
 
@@ -135,8 +136,9 @@ def test_no_run_overwrites_another(run, corpora, miniature_whisper, tmp_path, mo
         run(variant="baseline", seed=1)
     assert torch.equal(adapter(tmp_path / "run"), before)
     monkeypatch.chdir(tmp_path)
-    unnamed = [train(corpora / "erk", variant="baseline", model=miniature_whisper, **QUICK) for _ in range(2)]
-    assert [each.folder.name for each in unnamed] == ["erk-baseline", "erk-baseline-2"]
+    options = {"variant": "baseline", "model": miniature_whisper, **QUICK}
+    unnamed = [train(corpora / "erk", seed=seed, **options) for seed in (0, 1, 0)]
+    assert [each.folder.name for each in unnamed] == ["erk-baseline", "erk-baseline-2", "erk-baseline"]
 
 
 def test_an_interrupted_run_goes_on_to_the_same_end(run, monkeypatch, caplog):
