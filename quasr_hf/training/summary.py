@@ -12,7 +12,7 @@ from quasr_hf.recognition.rubric import LanguageErrors
 from quasr_hf.recognition.rubric.tables import CAVEAT, dimensions_of
 
 _LOWEST_SHOWN, _SPEAKERS_SHOWN = 8, 8
-_NOTE_WIDTH = 100
+_NAME_WIDTH, _NOTE_WIDTH = 28, 100
 
 
 def results_table(models: Mapping[str, Mapping[str, Any]]) -> str:
@@ -51,7 +51,12 @@ def _group_rows(measured: Sequence[Mapping[str, Any]], key: str, indent: str) ->
     groups = [each.get(key, {}) for each in measured]
     sizes = {name: sum(own[name]["utterances"] for own in groups if name in own) for each in groups for name in each}
     names = sorted(sizes, key=lambda name: -sizes[name]) if len(sizes) > 1 else []
-    return [[indent + name, *_cells([own.get(name) for own in groups])] for name in names]
+    return [[indent + _shortened(name), *_cells([own.get(name) for own in groups])] for name in names]
+
+
+def _shortened(name: str) -> str:
+    """Common Voice names a speaker with 128 characters."""
+    return name if len(name) <= _NAME_WIDTH else f"{name[: _NAME_WIDTH - 9]}…{name[-8:]}"
 
 
 def _cells(measured: Sequence[Mapping[str, Any] | None]) -> Iterator[str]:
