@@ -4,10 +4,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from quasr_hf.cli.train import add_flag, parse_training_flags, training_parser, use_all_cores
-from quasr_hf.corpus.formats.decoding import read_text
+from quasr_hf.corpus.formats.yaml_text import read_yaml
 from quasr_hf.corpus.splits import SPLIT_UNITS
 from quasr_hf.errors import QuasrError
 from quasr_hf.processes import is_main_process
@@ -69,10 +67,7 @@ def _parser() -> Any:
 
 
 def _as_flags(config: Path) -> list[str]:
-    try:
-        content = yaml.load(read_text(config, None), yaml.BaseLoader)  # every value is text, as a flag's is
-    except (yaml.YAMLError, RecursionError) as error:
-        raise QuasrError(f"{config} is not valid YAML: {' '.join(str(error).split())}") from error
+    content = read_yaml(config)  # every value is text, as a flag's is
     if not isinstance(content, dict):
         raise QuasrError(f'{config} should hold a line for each flag, such as "seeds: 3".')
     flags = []

@@ -133,7 +133,7 @@ def assign_splits(clips: Sequence[Clip], unit: str, seed: int, earlier: Mapping[
 
     for language, sizes in sorted(by_language.items()):
         carved = [split for split in (TEST, VALIDATION) if (language, split) not in given]
-        if carved:
+        if carved and not earlier:
             log.info("Carving %s from train, as none is given (%s).", " and ".join(carved), language)
         if unit != "utterance" and len(sizes) <= len(carved):
             raise QuasrError(

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from urllib.parse import unquote
 
 from quasr_hf.corpus.catalogue import Item, is_catalogue
 from quasr_hf.corpus.document import Document, Segment, Tier
@@ -70,7 +71,7 @@ def find_transcripts(source: Source, media: Media, settings: CorpusSettings) -> 
         if not may_hold_text(path) or is_catalogue(path) or path.name == SKIPPED_FILE:
             continue
         if rule := next((rule for rule in settings.exclude if rule.picks_whole_file(name)), None):
-            yield Skip(name, Reason.EXCLUDED, str(rule))
+            yield Skip(name, Reason.EXCLUDED, str(rule), recording=_linked_recording(path, settings))
         elif path in source.damaged:
             yield Skip(name, Reason.UNREADABLE_FILE, source.damaged[path])
         elif format_name := format_of(path, columns=settings.columns):
@@ -134,3 +135,12 @@ def _splits_by_name(source: Source, formats: dict[Path, str]) -> dict[Path, str]
         names = [*PurePosixPath(source.name_of(path)).parent.parts, *[path.stem] * (format_name == "table")]
         splits[path] = next(filter(None, map(split_called, reversed(names))), "")
     return splits if TRAIN in splits.values() else {}
+
+
+def _linked_recording(path: Path, settings: CorpusSettings) -> str:
+    """Noted for an excluded file, so that its recording is not later taken for untranscribed audio."""
+    try:
+        links = read_document(path, encoding=settings.encoding, columns=settings.columns).media
+    except QuasrError:
+        return ""
+    return PureWindowsPath(unquote(links[0].link)).stem if links else ""  # which splits at either kind of slash

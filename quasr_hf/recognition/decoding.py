@@ -9,7 +9,7 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from quasr_hf.processes import is_main_process, share_out
-from quasr_hf.recognition.opinions import CtcOpinion, DecoderOpinion, NGramOpinion, padded_rows
+from quasr_hf.recognition.opinions import CtcOpinion, DecoderOpinion, NGramOpinion, PatientOpinion, padded_rows
 from quasr_hf.recognition.search import Opinion, search
 from quasr_hf.whisper.features import FRAMES_PER_POSITION, FRAMES_PER_S, is_steady
 from quasr_hf.whisper.loading import Recogniser
@@ -77,7 +77,7 @@ class _Listener:
         self._recogniser, self._features, self._device = recogniser, features, model.device
         self._codes = [vocabulary.language_tokens[language] for language in languages]
         self._beams = 1 if greedy else recogniser.beams
-        self._token_ids = list(vocabulary.token_ids or range(self._speller.end_id + 1))
+        self._token_ids = recogniser.token_ids
         self._softmax = torch.tensor(self._token_ids, device=model.device)
         self._encoder, self._decoder = Encoder(model.get_encoder(), dtype), Decoder(model, dtype, self._softmax)
         self._ctc = recogniser.guides.ctc.to(model.device) if recogniser.guides.ctc and self._beams > 1 else None
@@ -103,7 +103,8 @@ class _Listener:
         codes, end = [self._codes[index] for index in indices], self._token_ids.index(self._speller.end_id)
         prefix = torch.tensor(list(map(self._speller.prefix, codes)), device=self._device)
 
-        decoder = DecoderOpinion(self._decoder, audio, clips, prefix, self._beams, self._softmax)
+        reading = self._decoder, audio, clips, prefix, self._beams, self._softmax
+        decoder = DecoderOpinion(*reading) if self._ctc or self._beams == 1 else PatientOpinion(end, *reading)
         opinions: list[tuple[float, Opinion]] = [(1 - _CTC_WEIGHT if self._ctc else 1, decoder)]
         limits = list(map(self._token_limit, features))
         if self._ctc:

@@ -1,6 +1,7 @@
 """The three opinions of a beam search on what comes next: the decoder's, the CTC head's and the n-grams'."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from quasr_hf.whisper.ngrams import NGrams
 from quasr_hf.whisper.packing import Layout, attend_padded, send
 
 _LEAST_LOG = -40.0  # of a frame's probabilities, so that running totals keep their precision
+_END_MARGIN = 2.0
 _TOKEN_BONUS = 1.5  # about what n-grams charge for a right token; without it they would favour short texts
 
 
@@ -64,6 +66,22 @@ class DecoderOpinion:
         keys, values = self._audio[2 * layer : 2 * layer + 2]
         queries = query.unflatten(0, (-1, self._beams)).transpose(1, 2)
         return attend_padded(queries, keys, values, audible=self._audible).transpose(1, 2).flatten(0, 1)
+
+
+class PatientOpinion(DecoderOpinion):
+    """The decoder alone, ending a text only where that is nearly its best choice.
+
+    Every token costs something, so on a long clip a search would prefer an unlikely end to the whole text.
+    """
+
+    def __init__(self, end: int, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._end = end
+
+    def next_scores(self) -> Tensor:
+        scores = super().next_scores()
+        scores[..., self._end].masked_fill_(scores[..., self._end] < scores.amax(dim=2) - _END_MARGIN, IMPOSSIBLE)
+        return scores
 
 
 class CtcOpinion:

@@ -14,7 +14,7 @@ from quasr_hf.processes import own_device
 from quasr_hf.recognition.evaluation import HELD_OUT_SPLITS, Evaluation, evaluate_speech
 from quasr_hf.recognition.rubric import LanguageErrors, Rubric
 from quasr_hf.recognition.speech import read_rows, read_speech
-from quasr_hf.training.run_folder import read_run, read_trained_ids
+from quasr_hf.training.run_folder import LABELS_FILE, read_run, read_trained_ids
 from quasr_hf.whisper.hardware import compute_dtype
 from quasr_hf.whisper.loading import Recogniser
 
@@ -25,10 +25,7 @@ def evaluate_run(run: Path, datasets: Sequence[str | Path], greedy: bool = False
     """By split: predictions and errors on the validation and test rows."""
     read_run(run)
     opened = [open_dataset(name) for name in datasets]
-    trained = read_trained_ids(run)
-    tables = {
-        split: rows for split in HELD_OUT_SPLITS if len(rows := _unseen(read_rows(opened, split), trained, split))
-    }
+    tables = {split: rows for split in HELD_OUT_SPLITS if len(rows := _unseen(read_rows(opened, split), run, split))}
     if not tables:
         raise QuasrError(f"{', '.join(map(str, datasets))} has no validation or test rows that are new to this run.")
     train_rows = read_rows(opened, TRAIN)
@@ -59,9 +56,16 @@ def diagnose_validation(
     return rubric.diagnose(evaluations[VALIDATION].predictions)
 
 
-def _unseen(rows: pd.DataFrame, trained: set[str], split: str) -> pd.DataFrame:
-    """A dataset that has been split afresh holds out rows that the run learnt."""
-    seen = rows[ID].isin(trained) if len(rows) else pd.Series(dtype=bool)
+def _unseen(rows: pd.DataFrame, run: Path, split: str) -> pd.DataFrame:
+    """A dataset that has been split afresh holds out rows that the run learnt, and so may one that has grown."""
+    if not len(rows):
+        return rows
+    seen = rows[ID].isin(read_trained_ids(run))
+    if (run / LABELS_FILE).is_file() and {"recording", "start", "end"} <= set(rows):
+        labels = pd.read_csv(run / LABELS_FILE, dtype={"source_file": str}, keep_default_na=False)
+        labels["recording"] = [Path(name.removeprefix("'")).stem for name in labels["source_file"]]
+        pairs = rows[[ID, "recording", "start", "end"]].merge(labels, on="recording", suffixes=("", "_heard"))
+        seen |= rows[ID].isin(pairs[ID][(pairs["start"] < pairs["end_heard"]) & (pairs["start_heard"] < pairs["end"])])
     if seen.any():
         logger.warning("Leaving out %d of the %d %s rows, which this run was trained on.", seen.sum(), len(rows), split)
     return rows[~seen]

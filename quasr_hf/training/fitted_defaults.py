@@ -8,7 +8,6 @@ import jiwer
 import numpy as np
 import pandas as pd
 import torch
-from transformers import WhisperProcessor
 
 from quasr_hf.corpus.utterance import TRAIN
 from quasr_hf.dataset.folder import OpenedDataset
@@ -19,7 +18,7 @@ from quasr_hf.text import normalise
 from quasr_hf.training.settings import Recipe
 from quasr_hf.whisper.features import FULL_WINDOW_FRAMES, fill_window
 from quasr_hf.whisper.hardware import compute_dtype
-from quasr_hf.whisper.loading import Recogniser, load_config, load_whisper
+from quasr_hf.whisper.loading import Recogniser, load_config, load_processor, load_whisper
 from quasr_hf.whisper.vocabulary import Speller, Vocabulary, whisper_code
 
 logger = logging.getLogger(__name__)
@@ -58,7 +57,7 @@ def fitted_defaults(
 
 def _known_as(recipe: Recipe, datasets: Sequence[OpenedDataset], rows: pd.DataFrame) -> dict[str, str] | None:
     """The Whisper code under which the untuned model writes each language well, or None if any has none."""
-    model, processor = load_whisper(recipe.model), WhisperProcessor.from_pretrained(recipe.model)
+    model, processor = load_whisper(recipe.model), load_processor(recipe.model)
     speller = Speller(processor.tokenizer, model)
     samples = {str(language): own.iloc[:: -(-len(own) // _PROBED_CLIPS)] for language, own in rows.groupby("language")}
     named = {language: whisper_code(recipe.stand_ins.get(language, language)) for language in samples}
@@ -89,7 +88,7 @@ def _known_as(recipe: Recipe, datasets: Sequence[OpenedDataset], rows: pd.DataFr
         logger.debug("Untuned, as %s, the median WER on %s is %.2f and CER %.2f.", codes[language], language, wer, cer)
         if wer > _KNOWN_BELOW_WER and cer > _KNOWN_BELOW_CER:
             return None
-    return codes
+    return codes if len(set(codes.values())) == len(codes) else None  # each language needs a token of its own
 
 
 def _identify(model: Any, features: Any) -> str:

@@ -3,8 +3,10 @@
 import logging
 import random
 import unicodedata
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from itertools import accumulate
 from pathlib import Path
 
 import pandas as pd
@@ -20,7 +22,7 @@ Paths = str | Path | Sequence[str | Path]
 
 _MOST_BYTES = 10 * 2**20  # two Bibles
 _MARKUP_STARTS = ("{\\rtf", "<?xml", "<!DOCTYPE", "%PDF")
-_LEAST_QUOTED_WORDS = 4  # a shorter transcript inside a longer line is a coincidence
+_LEAST_QUOTED_LETTERS = 12  # a shorter transcript inside a longer line is a coincidence
 
 
 def by_language(entries: Paths, languages: Collection[str], flag: str) -> list[tuple[str, Path]]:
@@ -45,9 +47,11 @@ def read_further_text(entries: Paths, rows: Mapping[str, pd.DataFrame]) -> dict[
         lines = [" ".join(words) for line in content.splitlines() if (words := line.split())]
         if not lines:
             raise QuasrError(f"{path} holds no text. Give --text a file with a sentence or a word on each line.")
-        sentences = _unlike_held_out([line for line in lines if " " in line], rows)
         # As sentences of one word, a list would teach the decoder to stop after every word.
-        words = [line for line in lines if " " not in line]
+        own = rows[TRAIN]["text"][rows[TRAIN]["language"] == language]
+        spaced = own.str.contains(" ").mean() > 0.5
+        words = [line for line in lines if spaced and " " not in line]
+        sentences = _unlike_held_out([line for line in lines if not spaced or " " in line], rows)
         random.Random(0).shuffle(words)
         logger.info("Taking %d sentences and %d single words from %s.", len(sentences), len(words), path.name)
         texts[language] += sentences + [" ".join(words)] * bool(words)
@@ -65,20 +69,25 @@ def _plain_text(path: Path) -> str:
     return unicodedata.normalize("NFC", content)
 
 
+def _letters(text: str) -> str:
+    return normalise(text).replace(" ", "")
+
+
 def _unlike_held_out(lines: list[str], rows: Mapping[str, pd.DataFrame]) -> list[str]:
-    held_out = {normalise(text) for split, table in rows.items() if split != TRAIN for text in table["text"]}
+    """A transcript is found as cleaned or as typed, inside a line or wrapped over several."""
+    tables = [table.filter(["text", "raw_text"]) for split, table in rows.items() if split != TRAIN]
+    held_out = {_letters(text) for table in tables for column in table for text in table[column].dropna()}
     by_opening = defaultdict(list)
-    for words in map(str.split, held_out):
-        by_opening[tuple(words[:_LEAST_QUOTED_WORDS])].append(words)
-
-    def quotes_one(words: list[str]) -> bool:
-        return " ".join(words) in held_out or any(
-            words[start : start + len(quoted)] == quoted
-            for start in range(len(words) - _LEAST_QUOTED_WORDS + 1)
-            for quoted in by_opening.get(tuple(words[start : start + _LEAST_QUOTED_WORDS]), ())
-        )
-
-    kept = [line for line in lines if not quotes_one(normalise(line).split())]
+    for text in held_out:
+        by_opening[text[:_LEAST_QUOTED_LETTERS]].append(text)
+    letters = list(map(_letters, lines))
+    joined, ends = "".join(letters), list(accumulate(map(len, letters)))
+    quoting = {number for number, text in enumerate(letters) if text in held_out}
+    for start in range(len(joined) - _LEAST_QUOTED_LETTERS + 1):
+        for text in by_opening.get(joined[start : start + _LEAST_QUOTED_LETTERS], ()):
+            if joined.startswith(text, start):
+                quoting.update(range(bisect(ends, start), bisect(ends, start + len(text) - 1) + 1))
+    kept = [line for number, line in enumerate(lines) if number not in quoting]
     if len(kept) < len(lines):
         logger.info("Leaving out %d lines that hold a validation or test transcript.", len(lines) - len(kept))
     return kept

@@ -19,7 +19,9 @@ FORMAT_VERSION = 1
 RUN_FILE = "run.json"  # written last: a folder that has it is whole
 METRICS_FILE, PREDICTIONS_FILE = "metrics.json", "predictions.csv"
 WEIGHTS_FILE, LOSSES_FILE = "weights.csv", "sample_losses.csv"
-BASELINE_FOLDER, CHECKPOINTS_FOLDER, LABELLING_FOLDER = "baseline", "checkpoints", "labelling"
+LABELS_FILE = "model_labels.csv"
+BASELINE_FOLDER, TEACHER_FOLDER = "baseline", "teacher"
+CHECKPOINTS_FOLDER, LABELLING_FOLDER = "checkpoints", "labelling"
 RUNS = Path("runs")
 _REQUEST_FILE, _LOCK_FILE = "request.json", ".lock"
 
@@ -87,10 +89,13 @@ def finish(folder: Path, record: Mapping[str, Any]) -> None:
 
 def tidy(folder: Path, args: Any) -> None:
     """Remove what a finished run, and the runs within it, needed only for going on."""
-    for run in [record.parent for record in folder.glob(f"**/{RUN_FILE}")]:
-        shutil.rmtree(run / LABELLING_FOLDER, ignore_errors=True)
-        if args.save_strategy == "no":
-            shutil.rmtree(run / CHECKPOINTS_FOLDER, ignore_errors=True)
+    if not is_finished(folder):
+        return
+    shutil.rmtree(folder / LABELLING_FOLDER, ignore_errors=True)
+    if args.save_strategy == "no":
+        shutil.rmtree(folder / CHECKPOINTS_FOLDER, ignore_errors=True)
+    for inner in (BASELINE_FOLDER, TEACHER_FOLDER):
+        tidy(folder / inner, args)
 
 
 def find_baseline(folder: Path, key: str) -> Path | None:

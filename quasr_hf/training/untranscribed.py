@@ -1,11 +1,12 @@
 """Recordings without transcripts: which they are, their access, and the pieces that may be trained on."""
 
+import csv
 import hashlib
 import io
 import logging
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,7 +20,8 @@ from quasr_hf.corpus.catalogue import Catalogue, Item
 from quasr_hf.corpus.selection import Place, Rule, folded
 from quasr_hf.corpus.settings import CorpusSettings, read_settings
 from quasr_hf.corpus.source import Source
-from quasr_hf.corpus.utterance import TRAIN, short_hash
+from quasr_hf.corpus.transcripts import SKIPPED_FILE
+from quasr_hf.corpus.utterance import TRAIN, Reason, short_hash
 from quasr_hf.dataset.weights import ID
 from quasr_hf.recognition.fingerprints import KnownAudio
 from quasr_hf.recognition.segmentation import Piece, cut_file, list_recordings
@@ -31,9 +33,11 @@ from quasr_hf.whisper.features import log_mel
 
 logger = logging.getLogger(__name__)
 
+_WITHHOLDING = (Reason.EXCLUDED, Reason.DROPPED, Reason.OTHER_LANGUAGE, Reason.AMBIGUOUS_LANGUAGE)
+
 
 @dataclass(frozen=True)
-class Recording:
+class AudioFile:
     path: Path
     name: str  # within what was given
     item: Item
@@ -48,29 +52,39 @@ class Untranscribed:
     language: str
     folder: Path
     settings: CorpusSettings
-    recordings: Sequence[Recording]
+    recordings: Sequence[AudioFile]
     exclusions: Sequence[Rule]  # its own and the transcribed corpora's
 
     @classmethod
     def of_all(cls, entries: Paths, prepared: Preparation) -> list[Self]:
         languages = set(prepared.rows[TRAIN]["language"])
         corpora = [read_settings(Path(name)) for name in prepared.names if Path(name).is_dir()]
-        return [cls._of(*pair, corpora) for pair in by_language(entries, languages, "--untranscribed")]
+        withheld = {name for each in prepared.names for name in _withheld_recordings(Path(each))}
+        return [cls._of(*pair, corpora, withheld) for pair in by_language(entries, languages, "--untranscribed")]
 
     @classmethod
-    def _of(cls, language: str, given: Path, corpora: Sequence[CorpusSettings]) -> Self:
+    def _of(cls, language: str, given: Path, corpora: Sequence[CorpusSettings], withheld: set[str]) -> Self:
         paths, given = [path.absolute() for path in list_recordings([given])], given.absolute()
         source = Source(given) if given.is_dir() else Source(given.parent, only=given)
         settings, catalogue, recordings = read_settings(source.root), Catalogue(source), []
-        for path in paths:
+        if barred := {path for path in paths if folded(path.stem) in withheld}:
+            logger.info("Leaving out %d recordings in which the build excluded or dropped something.", len(barred))
+        for path in (path for path in paths if path not in barred):
             item, name = catalogue.item_of(path, None), source.name_of(path)
             names = names_of(item.id, path.stem, name)
             # What a transcribed corpus has closed is closed here too, but its openness does not carry over.
             closing = [each.access.level_of(names, "") for each in corpora]
             access = strictest([settings.access.level_of(names, item.access), *[CLOSED] * (CLOSED in closing)])
             with path.open("rb") as file:
-                recordings.append(Recording(path, name, item, access, hashlib.file_digest(file, "sha256").hexdigest()))
+                recordings.append(AudioFile(path, name, item, access, hashlib.file_digest(file, "sha256").hexdigest()))
         exclusions = [rule for each in (settings, *corpora) for rule in each.exclude]
+        if speakers := [rule.speaker for rule in exclusions if rule.speaker and not _names_a_recording(rule)]:
+            logger.warning(
+                "corpus.yaml excludes %s, who cannot be told apart in recordings that have no annotations. "
+                "Keep those recordings out of %s.",
+                ", ".join(speakers),
+                given,
+            )
         return cls(language, source.root, settings, recordings, exclusions)
 
     @property
@@ -89,7 +103,8 @@ def usable_pieces(sources: Sequence[Untranscribed], prepared: Preparation, tunin
     """Dataset rows without text, for the speech that is neither transcribed, held out nor excluded."""
     vocabulary, mel_bins = tuning.vocabulary, tuning.train.features[0].shape[1]
     held_out = KnownAudio(each.features[n] for each in tuning.held_out.values() for n in range(len(each.features)))
-    transcribed, left_out = _spans_by_recording(prepared.rows), Counter[str]()
+    transcribed, left_out = _spans_by_recording(pd.concat(prepared.rows.values())), Counter[str]()
+    only_held_out = transcribed.keys() - _spans_by_recording(prepared.rows[TRAIN]).keys()
     listed = [(number, source, each) for number, source in enumerate(sources) for each in source.recordings]
     seen: set[str] = set()
     for number, source, recording in tqdm(listed, desc="Finding speech", unit="file", leave=False, disable=None):
@@ -98,6 +113,9 @@ def usable_pieces(sources: Sequence[Untranscribed], prepared: Preparation, tunin
             left_out["files that are copies or in another language"] += 1
             continue
         seen.add(recording.content_hash)
+        if folded(recording.path.stem) in only_held_out:
+            left_out["validation or test recordings"] += 1
+            continue
         spans = transcribed.get(folded(recording.path.stem), ())
         try:
             for piece in cut_file(recording.path, vocabulary.usual_clip_s, vocabulary.longest_clip_s):
@@ -118,21 +136,33 @@ def usable_pieces(sources: Sequence[Untranscribed], prepared: Preparation, tunin
         )
 
 
+def _withheld_recordings(dataset: Path) -> set[str]:
+    """Whole recordings, since what was withdrawn, such as a speaker, may go on beyond its annotations."""
+    if not (dataset / SKIPPED_FILE).is_file():
+        return set()
+    with (dataset / SKIPPED_FILE).open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        rows = [row for row in csv.DictReader(file) if row.get("reason") in _WITHHOLDING]
+    # The file has an apostrophe before a name that a spreadsheet would take for a formula.
+    names = {row["recording"] or Path(row["file"]).stem for row in rows}
+    return {folded(each) for name in names for each in (name, name.removeprefix("'"))}
+
+
+def _names_a_recording(rule: Rule) -> bool:
+    return bool(rule.file or rule.item or rule.recording)
+
+
 def _may_pick(rule: Rule, place: Place) -> bool:
     """Without annotations there are no tiers or speakers, so a rule that names a recording takes all of them."""
-    if not (rule.file or rule.item or rule.recording):
-        return False
-    # A rule's file is a transcript, and its recording usually has the same stem.
-    return Rule(Path(rule.file).stem, rule.item, rule.recording, start=rule.start, end=rule.end).picks(place)
+    return _names_a_recording(rule) and replace(rule, tier="", speaker="").picks(place)
 
 
-def _spans_by_recording(rows: Mapping[str, pd.DataFrame]) -> dict[str, list[list[float]]]:
-    table = pd.concat(rows.values()).reindex(columns=["recording", "start", "end"]).dropna()
+def _spans_by_recording(rows: pd.DataFrame) -> dict[str, list[list[float]]]:
+    table = rows.reindex(columns=["recording", "start", "end"]).dropna()
     by_name = table.groupby(table["recording"].astype(str).map(folded))
     return {str(name): own[["start", "end"]].to_numpy().tolist() for name, own in by_name}
 
 
-def _row(source: int, language: str, recording: Recording, piece: Piece) -> dict[str, Any]:
+def _row(source: int, language: str, recording: AudioFile, piece: Piece) -> dict[str, Any]:
     soundfile.write(sound := io.BytesIO(), piece.samples.clip(-1, 1), SAMPLE_RATE, format="FLAC")
     return {
         ID: f"{language}-model-{short_hash(recording.content_hash, piece.start_s)}",

@@ -85,6 +85,11 @@ class Recogniser:
     beams: int = 1
     guides: Guides = field(default_factory=Guides)
 
+    @property
+    def token_ids(self) -> list[int]:
+        """The tokens that it may write, in the order of its softmax."""
+        return self.vocabulary.token_ids or list(range(self.speller.end_id + 1))
+
     def window(self, frames: int) -> int:
         return short_window(frames) if self.short_window else FULL_WINDOW_FRAMES
 
@@ -130,7 +135,7 @@ class Recogniser:
     def _generation_config(self) -> Any:
         """For stock `generate`, whose own list bans colons, brackets and word-initial apostrophes."""
         config = copy.deepcopy(self.model.generation_config)
-        allowed = set(self.vocabulary.token_ids or range(self.speller.end_id + 1))
+        allowed = set(self.token_ids)
         config.suppress_tokens = [i for i in range(self.model.config.vocab_size) if i not in allowed]
         config.begin_suppress_tokens, config.forced_decoder_ids = [], None
         config._from_model_config = False

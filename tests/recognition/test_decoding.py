@@ -106,3 +106,16 @@ def test_a_clip_in_which_the_ctc_head_hears_nothing_has_no_words(folder, feature
     deaf.output.bias.data[..., -1] = 30
     hypotheses = decode(guided(folder, "cpu", deaf), features, ["erk"] * len(features), torch.float32)
     assert {each.text for each in hypotheses} == {""}
+
+
+def test_an_unguided_search_does_not_prefer_an_unlikely_end_to_a_long_text(folder, features, monkeypatch):
+    def spelling_out(self):
+        """Twelve doubtful letters cost 12 in all, and ending before them 6."""
+        scores = torch.full((len(self._audible), self._beams, len(LETTERS_AND_END)), -20.0)
+        written = self._text[0].shape[2] - 4
+        scores[..., 1 + written % 8], scores[..., -1] = (-1, -6) if written < 12 else (-20, 0)
+        return scores
+
+    monkeypatch.setattr("quasr_hf.recognition.opinions.DecoderOpinion.next_scores", spelling_out)
+    hypotheses = decode(guided(folder, "cpu"), features, ["erk"] * len(features), torch.float32)
+    assert {each.text for each in hypotheses} == {"abcdefghabcd"}

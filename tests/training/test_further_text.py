@@ -7,7 +7,7 @@ from quasr_hf.training.further_text import read_further_text
 
 def rows(*languages):
     held_out = pd.DataFrame({"text": ["Kineu a pitlak nta.", "go ipo"]})
-    return {"train": pd.DataFrame({"language": languages}), "test": held_out}
+    return {"train": pd.DataFrame({"language": languages, "text": "tesa ito"}), "test": held_out}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -22,6 +22,18 @@ def test_held_out_transcripts_are_left_out_however_they_are_typed(tmp_path):
     lines = ["kineu a pitlak nta", "Me KINEU a pitlak nta, go ipan.", "Go ipo!", "go ipo pan", "kineu a pitlak nasum"]
     (path := tmp_path / "text.txt").write_text("\n".join(lines))
     assert read_further_text([path], rows("erk")) == {"erk": ["go ipo pan", "kineu a pitlak nasum"]}
+
+
+def test_they_are_found_wrapped_over_lines_as_typed_and_in_scripts_without_spaces(tmp_path):
+    tables = rows("erk") | {"validation": pd.DataFrame({"text": ["esum̃ tefla ito"], "raw_text": ["esum$ tefla ito"]})}
+    (path := tmp_path / "text.txt").write_text("me kineu a\npitlak nta\nesum$ tefla ito\nipo pan", encoding="utf-8")
+    assert read_further_text(path, tables) == {"erk": ["ipo pan"]}
+    unspaced = {
+        "train": pd.DataFrame({"language": ["tha"], "text": ["กินข้าว"]}),
+        "test": pd.DataFrame({"text": ["ไปไหน"]}),
+    }
+    path.write_text("ไปไหน\nสวัสดี\nขอบคุณ", encoding="utf-8")
+    assert read_further_text(path, unspaced) == {"tha": ["สวัสดี", "ขอบคุณ"]}
 
 
 def test_with_several_languages_the_text_must_name_its_own(tmp_path):
