@@ -33,7 +33,7 @@ from quasr_hf.whisper.store import FeatureStore
 
 logger = logging.getLogger(__name__)
 
-TEACHER = "teacher"  # its folder, and its name in metrics.json
+TEACHER = run_folder.TEACHER_FOLDER  # its name in metrics.json too
 LABELS_FILE = "model_labels.csv"
 _MOST_LABELLED = 4  # times the transcribed hours, so that people's transcripts are not drowned
 _LEAST_TRUST = 0.05  # a label with less would cost a step and teach nothing
