@@ -19,6 +19,11 @@ logger = logging.getLogger(__name__)
 END = "<|endoftext|>"
 # Whisper languages with plain Latin spellings, lent in this order to languages that it has no token for.
 _STAND_INS = ("sw", "mi", "id", "haw", "tl", "ms", "sn", "yo", "ln", "ha", "mg", "so")
+# Whisper's codes that ISO 639-1 does not give: mostly a macrolanguage's, where an archive names its standard variety.
+_WHISPER_CODES = {
+    **{"als": "sq", "arb": "ar", "azj": "az", "cmn": "zh", "ekk": "et", "fil": "tl", "jv": "jw", "khk": "mn"},
+    **{"lvs": "lv", "nb": "no", "npi": "ne", "pes": "fa", "plt": "mg", "swh": "sw", "uzn": "uz", "zsm": "ms"},
+}
 _SPARE_TOKENS = 16  # on top of the rate, for the shortest clips
 
 
@@ -110,4 +115,5 @@ def assign_language_tokens(languages: Sequence[str], chosen: Mapping[str, str]) 
 def whisper_code(name: str) -> str | None:
     """Whisper's own code for a language that is given by that code, by ISO 639-3 or by its English name."""
     code = getattr(pycountry.languages.get(alpha_3=name), "alpha_2", name).lower()
+    code = _WHISPER_CODES.get(code, code)
     return code if code in LANGUAGES else TO_LANGUAGE_CODE.get(name.lower())

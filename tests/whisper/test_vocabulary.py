@@ -3,7 +3,7 @@ from transformers import WhisperProcessor
 
 from quasr_hf import QuasrError
 from quasr_hf.whisper.loading import load_whisper
-from quasr_hf.whisper.vocabulary import Speller, Vocabulary, assign_language_tokens
+from quasr_hf.whisper.vocabulary import Speller, Vocabulary, assign_language_tokens, whisper_code
 
 
 @pytest.fixture(scope="module")
@@ -45,3 +45,8 @@ def test_each_language_gets_its_own_token():
     assert tokens == {"erk": "id", "llp": "haw", "lpa": "mi", "sw": "sw"}
     with pytest.raises(QuasrError, match="--stand_in erk=zzz"):
         assign_language_tokens(["erk"], {"erk": "zzz"})
+
+
+def test_an_archives_code_finds_whispers_own_token():
+    expected = {"swh": "sw", "cmn": "zh", "jav": "jw", "nob": "no", "mri": "mi", "Welsh": "cy", "erk": None}
+    assert {name: whisper_code(name) for name in expected} == expected
