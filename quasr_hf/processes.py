@@ -3,6 +3,7 @@
 import atexit
 import os
 from collections.abc import Callable, Sequence
+from datetime import timedelta
 from functools import cache
 from typing import Any, TypeVar
 
@@ -10,6 +11,9 @@ from quasr_hf.errors import QuasrError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+# The others wait while the main process reads a corpus. By default NCCL would end the job after ten minutes.
+_LONGEST_WAIT = timedelta(days=1)
 
 
 def _launched_with_others() -> bool:
@@ -26,7 +30,7 @@ def _group() -> Any:
     from accelerate import PartialState
 
     # Without being told, CPU processes each run alone.
-    state = PartialState(cpu=not torch.accelerator.is_available())
+    state = PartialState(cpu=not torch.cuda.is_available(), timeout=_LONGEST_WAIT)
     atexit.register(state.destroy_process_group)  # they can abort on exit otherwise
     return state
 
@@ -35,7 +39,7 @@ def own_device() -> Any:
     """The torch device of this process."""
     import torch
 
-    if _launched_with_others() and torch.cuda.is_available():
+    if _launched_with_others():
         return _group().device
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
