@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from quasr_hf.errors import QuasrError
-from quasr_hf.processes import on_main_process
+from quasr_hf.processes import is_main_process, on_main_process
 from quasr_hf.study.corpora import Corpus, read_corpora
 from quasr_hf.study.entries import ALL, Entry, read_entries
 from quasr_hf.study.folder import StudyFolder, Trial, file_name
@@ -119,5 +119,7 @@ def _begin(
     on_main_process(lambda: study.register(wanted, overlooked))
     on_main_process(lambda: study.forget_failures(unfinished))
     arguments = {corpus.name: corpus.as_built.args for corpus in corpora}
-    on_main_process(lambda: [tidy(study.of_run(trial), arguments[trial.corpus]) for trial in trials])
+    if is_main_process():  # after a command that was killed just as a run had finished
+        for trial in trials:
+            tidy(study.of_run(trial), arguments[trial.corpus])
     logger.info("%d of the %d runs in %s are still to be trained.", len(unfinished), len(trials), study.path)

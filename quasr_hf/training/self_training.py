@@ -45,7 +45,8 @@ def self_train(stages: Stages, folder: Path, method: Method, sources: Sequence[U
     prepared, scratch, teacher = stages.prepared, folder / run_folder.LABELLING_FOLDER, folder / TEACHER
     # First, so that unusable audio stops the run before any training.
     stored = scratch / "pieces.arrow"
-    on_main_process(lambda: stored.is_file() or _write_pieces(stages, sources, stored))
+    if not on_main_process(stored.is_file):
+        on_main_process(lambda: _write_pieces(stages, sources, stored))
     pieces = Dataset.from_file(str(stored))
     if not on_main_process(lambda: run_folder.is_finished(teacher)):
         stages.run(teacher, method, untuned)
@@ -71,7 +72,7 @@ def self_train(stages: Stages, folder: Path, method: Method, sources: Sequence[U
 
     on_main_process(lambda: run_folder.write_table(folder / LABELS_FILE, labels.drop(columns="row")))
     first = run_folder.read_metrics(teacher)
-    compared = {name: first[name] for name in ("untuned", "baseline") if name in first}
+    compared: dict[str, Any] = {name: first[name] for name in ("untuned", "baseline") if name in first}
     compared[TEACHER] = {split: first[split] for split in stages.tuning.held_out}
     hours = float((labels["end"] - labels["start"]).sum()) / 3600
     details = {
