@@ -14,7 +14,7 @@ from quasr_hf.audio import SAMPLE_RATE
 from quasr_hf.errors import QuasrError
 from quasr_hf.scores.clips import Clips
 from quasr_hf.scores.torchaudio_models import load_bundled_model, load_torchaudio
-from quasr_hf.whisper.cache import load_pretrained
+from quasr_hf.whisper.cache import load_auto_model, load_pretrained
 
 _APOSTROPHES = str.maketrans(dict.fromkeys("’‘‛ʼʻˀ", "'"))
 _WORD_MARKS = " |▁"  # how tokenizers write the gap between words
@@ -60,7 +60,7 @@ class HubCtcAligner:
 
     def __init__(self, name: str, device: torch.device) -> None:
         try:
-            self._model = load_pretrained(AutoModelForCTC.from_pretrained, name, dtype=torch.float32).to(device).eval()
+            self._model = load_auto_model(AutoModelForCTC, name, dtype=torch.float32).to(device).eval()
             self._extractor = load_pretrained(AutoFeatureExtractor.from_pretrained, name)
             self._tokenizer = load_pretrained(
                 AutoTokenizer.from_pretrained, name, "tokenizer_config.json", "vocab.json"

@@ -17,3 +17,12 @@ def load_pretrained(load: Callable[..., Any], name: str | Path, *files: str, **o
         with suppress(OSError):
             return load(name, local_files_only=True, **options)
     return load(name, **options)
+
+
+def load_auto_model(auto_class: Any, name: str, **options: Any) -> Any:
+    """An AutoModel class looks for an adapter first, and heeds `local_files_only` there only in `adapter_kwargs`."""
+
+    def load(name: str, **where: Any) -> Any:
+        return auto_class.from_pretrained(name, adapter_kwargs=where, **where, **options)
+
+    return load_pretrained(load, name)
