@@ -96,3 +96,12 @@ def test_english_wav2vec2_prefers_the_right_transcript(demo_splits):
     right, wrong = (add_scores(each, aligner="facebook/wav2vec2-base-960h") for each in (rows, swapped))
     assert set(right["a_scorer"]) == {"facebook/wav2vec2-base-960h"}
     assert np.mean(right["a_raw"]) > np.mean(wrong["a_raw"]) + 0.1
+
+
+@pytest.mark.parametrize("content", [b"", b"<html>Log in to use this network</html>"])
+def test_damaged_weights_are_an_error_that_says_where_they_lie(monkeypatch, tmp_path, content):
+    (path := tmp_path / "squim.pth").write_bytes(content)
+    monkeypatch.setattr(torchaudio.utils, "_download_asset", lambda _: path)
+    with pytest.raises(QuasrError, match="the file is damaged") as raised:
+        add_scores(noise(["a"], [1]), acoustic="squim", aligner="none")
+    assert torch.hub.get_dir() in str(raised.value)
