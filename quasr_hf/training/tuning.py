@@ -138,7 +138,8 @@ class Tuning:
             return recogniser
         heard, args = examples or self.examples(), trainer.args
         ctc = on_main_process(lambda: fit_ctc_head(recogniser, heard, precision_of(args), args.seed))
-        rows, texts = self.train.rows, defaultdict(list)
+        rows = self.train.rows
+        texts: dict[str, list[str]] = defaultdict(list)
         for language, own in (rows[~rows[MODEL_LABELLED]] if MODEL_LABELLED in rows else rows).groupby("language"):
             texts[self.language_tokens[language]] += [*own["text"], *self._further_text.get(language, ())]
         return replace(recogniser, guides=Guides(ctc, dict(texts)))
@@ -146,6 +147,7 @@ class Tuning:
     def release(self, recogniser: Recogniser) -> None:
         """Take the adapter off the base model, which training left as it was."""
         self._base = recogniser.model.unload()
+        vars(self._base).pop("peft_config", None)  # PEFT 0.18 leaves it, and then warns of a second adapter
 
     def evaluate(self, recogniser: Recogniser, args: Any) -> dict[str, Evaluation]:
         dtype = precision_of(args)
