@@ -1,9 +1,15 @@
 """Fine-tune Whisper on imperfect transcripts, weighting each utterance by how far it can be trusted."""
 
+import os
 from importlib import import_module
 from typing import Any
 
 __version__ = "0.1.0"
+
+# ONNX Runtime, the Hub client and `datasets` report their use unless told not to, and read these as they load.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("HF_UPDATE_DOWNLOAD_COUNTS", "0")
 
 # Resolved on first use, so that importing the package loads no torch.
 _HOMES = {

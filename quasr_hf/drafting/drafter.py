@@ -90,7 +90,7 @@ class Drafter:
 
         features = FeatureStore(clips(), model.config.num_mel_bins)
         prefix = self._speller.prefix(self.vocabulary.language_tokens[self._language])
-        token_ids = torch.tensor(self.vocabulary.token_ids or range(end_id + 1), device=model.device)
+        token_ids = torch.tensor(self._recogniser.token_ids, device=model.device)
         languages, dtype = [self._language] * len(places), compute_dtype(model.device)
         lines: dict[int, Line] = {}
         for batch in decode_batches(self._recogniser, features, languages, dtype, self._greedy):

@@ -6,8 +6,6 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from quasr_hf.corpus.access import CLOSED, strictest
 from quasr_hf.corpus.selection import matches_name
 from quasr_hf.corpus.settings import SETTINGS_FILE, CorpusSettings, read_settings
@@ -15,7 +13,7 @@ from quasr_hf.dataset.folder import OpenedDataset, is_built, open_dataset
 from quasr_hf.dataset.record import read_record
 from quasr_hf.errors import QuasrError
 from quasr_hf.publishing.permission import require_permission
-from quasr_hf.training.run_folder import WEIGHTS_FILE
+from quasr_hf.training.run_folder import read_trained_ids
 
 logger = logging.getLogger(__name__)
 
@@ -138,8 +136,7 @@ def _entry_number(folder: Path, entries: Sequence[Mapping[str, Any]], trained: s
 
 
 def _trained_keys(run: Path) -> set[str]:
-    path = run / WEIGHTS_FILE
-    return set(map(_key, pd.read_csv(path, dtype=str, keep_default_na=False)["id"])) if path.is_file() else set()
+    return set(map(_key, read_trained_ids(run)))
 
 
 def _keys_ever_in(folder: Path) -> set[str]:

@@ -26,14 +26,15 @@ from quasr_hf.publishing.run_access import TrainingInput, permitted_inputs
 from quasr_hf.publishing.upload import Upload
 from quasr_hf.recognition.figures import BY_SPEAKER
 from quasr_hf.training.run_folder import METRICS_FILE, RUN_FILE, read_run
+from quasr_hf.whisper.guides import CTC_FILE, TEXTS_FILE
+from quasr_hf.whisper.loading import DECODING_FILE
 
-_ADAPTER_CONFIG, _ADAPTER, _DECODING = "adapter_config.json", "adapter_model.safetensors", "decoding.json"
+_ADAPTER_CONFIG, _ADAPTER = "adapter_config.json", "adapter_model.safetensors"
 _BASE_KEY = "base_model_name_or_path"
-_REQUIRED = (_ADAPTER_CONFIG, _ADAPTER, _DECODING, METRICS_FILE)
-_CTC_HEAD, _NGRAM_TEXTS = "ctc_head.safetensors", "ngram_texts.json"
-_COPIED = (_ADAPTER, _CTC_HEAD, "tokenizer.json", "vocab.json", "merges.txt", "added_tokens.json", "normalizer.json")
+REQUIRED_FILES = (_ADAPTER_CONFIG, _ADAPTER, DECODING_FILE, METRICS_FILE)
+_COPIED = (_ADAPTER, CTC_FILE, "tokenizer.json", "vocab.json", "merges.txt", "added_tokens.json", "normalizer.json")
 _CLEANED = (
-    *(_ADAPTER_CONFIG, _DECODING, METRICS_FILE, "generation_config.json", "processor_config.json"),
+    *(_ADAPTER_CONFIG, DECODING_FILE, METRICS_FILE, "generation_config.json", "processor_config.json"),
     *("preprocessor_config.json", "tokenizer_config.json", "special_tokens_map.json"),
 )
 _RUN_KEYS = ("format_version", "variant", "preset", "versions", "trained_on")
@@ -45,37 +46,37 @@ def stage_run(
     run: Path, staging: Path, repo_id: str, public: bool, moved: Sequence[Path], base_model: str | None
 ) -> Upload:
     record = read_run(run)
-    if missing := [name for name in _REQUIRED if not (run / name).is_file()]:
+    if missing := [name for name in REQUIRED_FILES if not (run / name).is_file()]:
         raise QuasrError(f"{run} has lost {', '.join(missing)}. Restore it, or train again.")
     if not record.get("datasets") or not all("access" in entry for entry in record["datasets"]):
         raise QuasrError(f"{run / RUN_FILE} does not record the access to its data. Restore it, or train again.")
     inputs = permitted_inputs(run, record["datasets"], moved, public)
 
-    configs = {name: _read_json(run / name) for name in _CLEANED if (run / name).is_file()}
+    configs = {name: read_json(run / name) for name in _CLEANED if (run / name).is_file()}
     trained_from = configs[_ADAPTER_CONFIG].get(_BASE_KEY) or ""
-    base = _shared_base(trained_from, base_model)
-    shared = _without_private(without_local_details(configs)) | {RUN_FILE: _shared_record(record, inputs, base)}
+    base = shared_base(trained_from, base_model)
+    shared = _without_private(without_local_details(configs)) | {RUN_FILE: shared_record(record, inputs, base)}
     shared[_ADAPTER_CONFIG][_BASE_KEY] = base
-    shared = _renamed(shared, _names_to_hide(inputs))
+    shared = renamed(shared, names_to_hide(inputs))
     for name, content in shared.items():
         write_json(staging / name, content)
     for name in _COPIED:
         if (run / name).is_file():
             shutil.copyfile(run / name, staging / name)
-    languages = list(shared[_DECODING]["language_tokens"])
+    languages = list(shared[DECODING_FILE]["language_tokens"])
     write_text(staging / CARD_FILE, render_model_card(repo_id, shared[RUN_FILE], shared[METRICS_FILE], languages))
 
     places = [run.resolve(), Path(trained_from), *(each.folder.resolve() for each in inputs if each.folder)]
     return Upload(
         repo_type="model",
         staging=staging,
-        notes=_notes(inputs, base, has_ngrams=(run / _NGRAM_TEXTS).is_file()),
+        notes=_notes(inputs, base, has_ngrams=(run / TEXTS_FILE).is_file()),
         local_paths=[str(place) for place in places if place.is_absolute()],
         own_words=[words for each in inputs for words in own_words(each.access)],
     )
 
 
-def _read_json(path: Path) -> Any:
+def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())
     except ValueError as error:
@@ -88,7 +89,7 @@ def _without_private(content: Any) -> Any:
     return list(map(_without_private, content)) if isinstance(content, list) else content
 
 
-def _shared_base(trained_from: str, given: str | None) -> str:
+def shared_base(trained_from: str, given: str | None) -> str:
     if given:
         require_repo_id(given)
         return given
@@ -97,7 +98,7 @@ def _shared_base(trained_from: str, given: str | None) -> str:
     return UNNAMED_BASE if is_local_model(trained_from) else trained_from
 
 
-def _shared_record(record: Mapping[str, Any], inputs: Sequence[TrainingInput], base: str) -> dict[str, Any]:
+def shared_record(record: Mapping[str, Any], inputs: Sequence[TrainingInput], base: str) -> dict[str, Any]:
     return {
         **without_local_details({key: record[key] for key in _RUN_KEYS if key in record}),
         "settings": shareable_flags(record.get("settings", {})) | {"model": base},
@@ -117,7 +118,7 @@ def _shared_input(source: TrainingInput) -> dict[str, Any]:
     }
 
 
-def _names_to_hide(inputs: Sequence[TrainingInput]) -> dict[str, str]:
+def names_to_hide(inputs: Sequence[TrainingInput]) -> dict[str, str]:
     """A dataset is named after its folder, which may be named after a speaker."""
     return {
         name: f"corpus-{number}"
@@ -127,12 +128,12 @@ def _names_to_hide(inputs: Sequence[TrainingInput]) -> dict[str, str]:
     }
 
 
-def _renamed(content: Any, names: Mapping[str, str]) -> Any:
+def renamed(content: Any, names: Mapping[str, str]) -> Any:
     """Keys too: a corpus of unknown language lends its name to the language."""
     if isinstance(content, dict):
-        return {names.get(key, key): _renamed(entry, names) for key, entry in content.items()}
+        return {names.get(key, key): renamed(entry, names) for key, entry in content.items()}
     if isinstance(content, list):
-        return [_renamed(entry, names) for entry in content]
+        return [renamed(entry, names) for entry in content]
     return names.get(content, content)
 
 
@@ -142,7 +143,7 @@ def _notes(inputs: Sequence[TrainingInput], base: str, has_ngrams: bool) -> list
         f'else whoever loads this run needs a copy of it in a folder named "{UNNAMED_BASE}".'
     )
     without_ngrams = (
-        f"{_NGRAM_TEXTS} holds the train transcripts, and does not go. A downloaded copy decodes without their "
+        f"{TEXTS_FILE} holds the train transcripts, and does not go. A downloaded copy decodes without their "
         "n-grams, so it may make more errors than were measured."
     )
     return [

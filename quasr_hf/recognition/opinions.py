@@ -60,7 +60,7 @@ class DecoderOpinion:
     def _attend_to_text(self, layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         for number, newest in enumerate((key, value), 2 * layer):
             self._text[number] = torch.cat([self._text[number], newest[:, :, None]], dim=2)
-        return attend_padded(query[:, :, None], *self._text[2 * layer : 2 * layer + 2])
+        return attend_padded(query[:, :, None], self._text[2 * layer], self._text[2 * layer + 1])
 
     def _attend_to_audio(self, layer: int, query: Tensor) -> Tensor:
         keys, values = self._audio[2 * layer : 2 * layer + 2]

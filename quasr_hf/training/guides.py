@@ -1,5 +1,6 @@
 """Fitting the CTC head that guides decoding, once the adapter is trained."""
 
+import logging
 import math
 
 import numpy as np
@@ -15,6 +16,8 @@ from quasr_hf.whisper.heads import Heads, batches_by_length, seeded, train_heads
 from quasr_hf.whisper.loading import Recogniser
 from quasr_hf.whisper.network import Encoder
 from quasr_hf.whisper.packing import send
+
+logger = logging.getLogger(__name__)
 
 _MOST_FRAMES = 2 * 3600 * FRAMES_PER_S  # so that the encoder's states fit in memory
 _BATCH, _EPOCHS, _PEAK_RATE = 16, 8, 4e-3
@@ -33,6 +36,7 @@ def fit_ctc_head(recogniser: Recogniser, examples: Examples, dtype: torch.dtype,
     density = np.array(list(map(len, targets))) * FRAMES_PER_POSITION / counts
     if token_ids is None or np.quantile(density, 0.9) > _MOST_TOKENS_PER_POSITION:
         return None
+    logger.info("Fitting the CTC head that guides decoding.")
     blank = token_ids.index(recogniser.speller.end_id)
     weights = np.ones(len(counts)) if examples.weights is None else np.array(examples.weights)
 
@@ -54,8 +58,8 @@ def fit_ctc_head(recogniser: Recogniser, examples: Examples, dtype: torch.dtype,
             losses = functional.ctc_loss(
                 head([states[i] for i in batch]).log_softmax(dim=2).transpose(0, 1),
                 send(torch.cat([labels[i] for i in batch]), device),
-                [len(states[i]) for i in batch],
-                lengths,
+                torch.tensor([len(states[i]) for i in batch]),
+                torch.tensor(lengths),
                 blank,
                 reduction="none",
                 zero_infinity=True,

@@ -64,17 +64,19 @@ class Preparation:
         return cls(names, datasets, rows, preset, recipe, settings, further_text)
 
     def with_model_labels(self, added: Sequence[tuple[Path, OpenedDataset]]) -> Self:
-        """With more train rows, from these folders. The epochs fall as they do for a larger corpus."""
+        """With more train rows, from these folders. The default epochs fall as they do for a larger corpus."""
         datasets = [*self.datasets, *(dataset for _, dataset in added)]
         train = read_rows(datasets, TRAIN)
         train[MODEL_LABELLED] = train["dataset"] >= len(self.datasets)
-        share = epochs_for(len(train)) / epochs_for(len(self.rows[TRAIN]))
+        epochs = self.settings["num_train_epochs"]
+        if epochs == epochs_for(len(self.rows[TRAIN])):
+            epochs = epochs_for(len(train))
         return replace(
             self,
             names=[*self.names, *(folder for folder, _ in added)],
             datasets=datasets,
             rows={**self.rows, TRAIN: train},
-            settings={**self.settings, "num_train_epochs": max(1, round(share * self.settings["num_train_epochs"]))},
+            settings={**self.settings, "num_train_epochs": epochs},
         )
 
     def with_seed(self, seed: int) -> Self:

@@ -57,8 +57,15 @@ def read_weights(folder: Path, ids: pd.Series) -> pd.DataFrame:
     return _read_by_id(folder / WEIGHTS_FILE, ids)
 
 
+def _read_table(path: Path) -> pd.DataFrame:
+    try:
+        return pd.read_csv(path, dtype={"id": str}, keep_default_na=False, index_col="id").reset_index()
+    except ValueError as error:
+        raise QuasrError(f"{path} is damaged ({error}). Restore it, or train again.") from error
+
+
 def _read_by_id(path: Path, ids: pd.Series) -> pd.DataFrame:
-    table = pd.read_csv(path, dtype={"id": str}, keep_default_na=False)
+    table = _read_table(path)
     # An id that a spreadsheet would take for a formula was written with an apostrophe before it.
     return table.assign(id=table["id"].where(table["id"].isin(ids), table["id"].str.removeprefix("'")))
 
@@ -66,7 +73,7 @@ def _read_by_id(path: Path, ids: pd.Series) -> pd.DataFrame:
 def read_trained_ids(folder: Path) -> set[str]:
     """Empty for a run from the Hub, whose list of utterances stayed at home."""
     path = folder / WEIGHTS_FILE
-    return set(pd.read_csv(path, dtype=str, keep_default_na=False)["id"]) if path.is_file() else set()
+    return set(_read_table(path)["id"]) if path.is_file() else set()
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:

@@ -34,7 +34,6 @@ from quasr_hf.whisper.store import FeatureStore
 logger = logging.getLogger(__name__)
 
 TEACHER = run_folder.TEACHER_FOLDER  # its name in metrics.json too
-LABELS_FILE = "model_labels.csv"
 _MOST_LABELLED = 4  # times the transcribed hours, so that people's transcripts are not drowned
 _LEAST_TRUST = 0.05  # a label with less would cost a step and teach nothing
 _ROWS_AT_ONCE = 100
@@ -70,7 +69,7 @@ def self_train(stages: Stages, folder: Path, method: Method, sources: Sequence[U
     examples = stages.tuning.examples(stages.tuning.train.rows[ID].map(by_id).tolist())
     recogniser, losses = stages.tuning.tune(student.arguments(folder), examples)
 
-    on_main_process(lambda: run_folder.write_table(folder / LABELS_FILE, labels.drop(columns="row")))
+    on_main_process(lambda: run_folder.write_table(folder / run_folder.LABELS_FILE, labels.drop(columns="row")))
     first = run_folder.read_metrics(teacher)
     compared: dict[str, Any] = {name: first[name] for name in ("untuned", "baseline") if name in first}
     compared[TEACHER] = {split: first[split] for split in stages.tuning.held_out}

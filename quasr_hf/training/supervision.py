@@ -90,6 +90,9 @@ def _sizes(checkpoint: Path) -> dict[str, int]:
 def _is_whole(checkpoint: Path) -> bool:
     """Not so if it was being written or deleted when the run stopped."""
     try:
+        # Or the trainer would look for an adapter in a pickle, or in a subfolder with a configuration of its own.
+        if not (checkpoint / "adapter_model.safetensors").is_file() or any(checkpoint.glob("*/adapter_*")):
+            return False
         return json.loads((checkpoint / _WHOLE_FILE).read_bytes()).items() <= _sizes(checkpoint).items()
     except (OSError, ValueError):
         return False

@@ -23,6 +23,7 @@ from transformers.utils import find_adapter_config_file
 
 from quasr_hf.errors import QuasrError
 from quasr_hf.files import write_json
+from quasr_hf.whisper.cache import load_pretrained
 from quasr_hf.whisper.features import FULL_WINDOW_FRAMES, short_window
 from quasr_hf.whisper.guides import Guides
 from quasr_hf.whisper.ngrams import NGrams
@@ -39,7 +40,7 @@ _LORA_KEYS = ("r", "lora_alpha", "target_modules", "use_rslora")
 
 def load_config(name: str) -> Any:
     with _advising_on(name):
-        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+        config = load_pretrained(AutoConfig.from_pretrained, name, "config.json", trust_remote_code=False)
     if config.model_type != "whisper":
         raise QuasrError(f'"{name}" is a {config.model_type} model. Choose a Whisper, such as openai/whisper-small.')
     return config
@@ -50,16 +51,23 @@ def load_whisper(name: str) -> Any:
     config = load_config(name)
     source = str(Path(name).resolve()) if Path(name).is_dir() else name  # a run records it, and may be used elsewhere
     with _advising_on(name):
-        require(not find_adapter_config_file(source), "It holds an adapter, and not a whole model.")
         require(not hasattr(config, "transformers_weights"), "Its config.json names other weights.")
-        return WhisperForConditionalGeneration.from_pretrained(
-            source, dtype=torch.float32, use_safetensors=True, trust_remote_code=False, attn_implementation="sdpa"
-        )
+        return load_pretrained(_whole_model, source, "generation_config.json")
+
+
+def _whole_model(source: str, **where: Any) -> Any:
+    require(not find_adapter_config_file(source, **where), "It holds an adapter, and not a whole model.")
+    return WhisperForConditionalGeneration.from_pretrained(
+        source, dtype=torch.float32, use_safetensors=True, trust_remote_code=False, attn_implementation="sdpa", **where
+    )
 
 
 def load_processor(name: str | Path) -> Any:
     """By Whisper's own classes: the Auto ones would offer to run whatever code the files name."""
-    return WhisperProcessor(WhisperFeatureExtractor.from_pretrained(name), WhisperTokenizer.from_pretrained(name))
+    return WhisperProcessor(
+        load_pretrained(WhisperFeatureExtractor.from_pretrained, name),
+        load_pretrained(WhisperTokenizer.from_pretrained, name, "tokenizer_config.json", "tokenizer.json"),
+    )
 
 
 @contextmanager

@@ -52,7 +52,11 @@ class Vocabulary:
         """Choose the spelling from the train transcripts, each of which fits the decoder in stock tokens."""
         targets = [speller.spell(text, by_character) for text in texts]
         if by_character and max(map(len, targets)) > speller.room:
-            logger.info("Some transcripts overrun the decoder when spelt by character: using stock tokens.")
+            logger.warning(
+                "%d transcripts overrun the decoder when spelt by character, so the run uses stock tokens, with no "
+                "CTC head or n-grams. It would make fewer errors with those utterances split.",
+                sum(len(target) > speller.room for target in targets),
+            )
             by_character, targets = False, [speller.spell(text, False) for text in texts]
         rates = np.array([len(target) for target in targets]) / np.asarray(durations_s)
         used = sorted({speller.end_id}.union(speller.byte_ids, *targets))

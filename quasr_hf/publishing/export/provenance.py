@@ -10,7 +10,7 @@ from quasr_hf.corpus.access import CLOSED
 from quasr_hf.dataset.folder import is_built, open_dataset
 from quasr_hf.errors import QuasrError
 from quasr_hf.publishing.run_access import TrainingInput, permitted_inputs
-from quasr_hf.publishing.run_upload import _REQUIRED, _names_to_hide, _read_json, _renamed, _shared_base, _shared_record
+from quasr_hf.publishing.run_upload import REQUIRED_FILES, names_to_hide, read_json, renamed, shared_base, shared_record
 from quasr_hf.training.run_folder import METRICS_FILE, RUN_FILE, read_run
 
 logger = logging.getLogger(__name__)
@@ -26,14 +26,14 @@ class Provenance:
 
     @classmethod
     def of(cls, run: Path, inputs: Sequence[TrainingInput], base_model: str | None = None) -> Self:
-        if missing := [name for name in (*_REQUIRED, "generation_config.json") if not (run / name).is_file()]:
+        if missing := [name for name in (*REQUIRED_FILES, "generation_config.json") if not (run / name).is_file()]:
             raise QuasrError(f"{run} has lost {', '.join(missing)}. Restore it, or train again.")
-        trained_from = _read_json(run / "adapter_config.json")["base_model_name_or_path"]
-        record = _shared_record(read_run(run), inputs, _shared_base(trained_from, base_model))
-        metrics, names = _read_json(run / METRICS_FILE), _names_to_hide(inputs)
+        trained_from = read_json(run / "adapter_config.json")["base_model_name_or_path"]
+        record = shared_record(read_run(run), inputs, shared_base(trained_from, base_model))
+        metrics, names = read_json(run / METRICS_FILE), names_to_hide(inputs)
         places = [run.resolve(), Path(trained_from), *(each.folder.resolve() for each in inputs if each.folder)]
         local_paths = [str(place) for place in places if place.is_absolute()]
-        return cls(inputs, _renamed(record, names), _renamed(metrics, names), names, local_paths)
+        return cls(inputs, renamed(record, names), renamed(metrics, names), names, local_paths)
 
 
 def recorded_datasets(run: Path) -> list[Mapping[str, Any]]:

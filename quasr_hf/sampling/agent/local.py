@@ -11,6 +11,7 @@ from quasr_hf.errors import QuasrError, needing_extra
 from quasr_hf.sampling.agent.asking import Messages
 from quasr_hf.sampling.agent.schema import paired_schema
 from quasr_hf.sampling.registry import Sampler
+from quasr_hf.whisper.cache import load_auto_model, load_pretrained
 from quasr_hf.whisper.hardware import compute_dtype
 
 MOST_NEW_TOKENS = 600
@@ -22,10 +23,12 @@ class LocalModel:
             from llguidance.hf import from_tokenizer
         advice = "Give --agent-model a chat model's Hub id or folder, with a connection the first time."
         try:
-            self._tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+            self._tokenizer = load_pretrained(
+                AutoTokenizer.from_pretrained, name, "tokenizer_config.json", "tokenizer.json", trust_remote_code=False
+            )
             if not self._tokenizer.chat_template:
                 raise QuasrError("it has no chat template")
-            model = AutoModelForCausalLM.from_pretrained(name, dtype=compute_dtype(device), trust_remote_code=False)
+            model = load_auto_model(AutoModelForCausalLM, name, dtype=compute_dtype(device), trust_remote_code=False)
             self._vocabulary = from_tokenizer(self._tokenizer)
         except (OSError, ValueError) as error:
             raise QuasrError(f'Could not load the agent "{name}" ({str(error).splitlines()[0]}). {advice}') from error
