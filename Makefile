@@ -16,7 +16,7 @@ demo: install
 	$(BIN)/quasr report dataset_builders/demo --out dataset_builders/demo/report.html --run "$$(ls -dt runs/demo-AQ* | head -n 1)"
 
 test: install
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

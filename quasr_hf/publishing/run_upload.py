@@ -26,15 +26,13 @@ from quasr_hf.publishing.run_access import TrainingInput, permitted_inputs
 from quasr_hf.publishing.upload import Upload
 from quasr_hf.recognition.figures import BY_SPEAKER
 from quasr_hf.training.run_folder import METRICS_FILE, RUN_FILE, read_run
-from quasr_hf.whisper.guides import CTC_FILE, TEXTS_FILE
-from quasr_hf.whisper.loading import DECODING_FILE
+from quasr_hf.whisper.file_names import ADAPTER_CONFIG_FILE, ADAPTER_FILE, CTC_FILE, DECODING_FILE, TEXTS_FILE
 
-_ADAPTER_CONFIG, _ADAPTER = "adapter_config.json", "adapter_model.safetensors"
 _BASE_KEY = "base_model_name_or_path"
-REQUIRED_FILES = (_ADAPTER_CONFIG, _ADAPTER, DECODING_FILE, METRICS_FILE)
-_COPIED = (_ADAPTER, CTC_FILE, "tokenizer.json", "vocab.json", "merges.txt", "added_tokens.json", "normalizer.json")
+REQUIRED_FILES = (ADAPTER_CONFIG_FILE, ADAPTER_FILE, DECODING_FILE, METRICS_FILE)
+_COPIED = (ADAPTER_FILE, CTC_FILE, "tokenizer.json", "vocab.json", "merges.txt", "added_tokens.json", "normalizer.json")
 _CLEANED = (
-    *(_ADAPTER_CONFIG, DECODING_FILE, METRICS_FILE, "generation_config.json", "processor_config.json"),
+    *(ADAPTER_CONFIG_FILE, DECODING_FILE, METRICS_FILE, "generation_config.json", "processor_config.json"),
     *("preprocessor_config.json", "tokenizer_config.json", "special_tokens_map.json"),
 )
 _RUN_KEYS = ("format_version", "variant", "preset", "versions", "trained_on")
@@ -53,10 +51,10 @@ def stage_run(
     inputs = permitted_inputs(run, record["datasets"], moved, public)
 
     configs = {name: read_json(run / name) for name in _CLEANED if (run / name).is_file()}
-    trained_from = configs[_ADAPTER_CONFIG].get(_BASE_KEY) or ""
+    trained_from = configs[ADAPTER_CONFIG_FILE].get(_BASE_KEY) or ""
     base = shared_base(trained_from, base_model)
     shared = _without_private(without_local_details(configs)) | {RUN_FILE: shared_record(record, inputs, base)}
-    shared[_ADAPTER_CONFIG][_BASE_KEY] = base
+    shared[ADAPTER_CONFIG_FILE][_BASE_KEY] = base
     shared = renamed(shared, names_to_hide(inputs))
     for name, content in shared.items():
         write_json(staging / name, content)

@@ -15,6 +15,7 @@ from transformers import TrainerCallback
 
 from quasr_hf.errors import QuasrError
 from quasr_hf.files import write_json
+from quasr_hf.whisper.file_names import ADAPTER_FILE
 
 _CHECKPOINT_EVERY_S = 180
 _ASK_EVERY_STEPS = 20
@@ -91,7 +92,7 @@ def _is_whole(checkpoint: Path) -> bool:
     """Not so if it was being written or deleted when the run stopped."""
     try:
         # Or the trainer would look for an adapter in a pickle, or in a subfolder with a configuration of its own.
-        if not (checkpoint / "adapter_model.safetensors").is_file() or any(checkpoint.glob("*/adapter_*")):
+        if not (checkpoint / ADAPTER_FILE).is_file() or any(checkpoint.glob("*/adapter_*")):
             return False
         return json.loads((checkpoint / _WHOLE_FILE).read_bytes()).items() <= _sizes(checkpoint).items()
     except (OSError, ValueError):

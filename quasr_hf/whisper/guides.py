@@ -9,14 +9,12 @@ from typing import Self
 from safetensors.torch import save_file
 
 from quasr_hf.files import write_json, written_whole
+from quasr_hf.whisper.file_names import CTC_FILE, TEXTS_FILE
 from quasr_hf.whisper.heads import Heads
 from quasr_hf.whisper.saved_files import read_object, read_tensors, reading, require
 from quasr_hf.whisper.vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)
-
-CTC_FILE = "ctc_head.safetensors"
-TEXTS_FILE = "ngram_texts.json"  # the train transcripts, so it is never uploaded
 
 
 @dataclass(frozen=True)

@@ -25,13 +25,12 @@ from quasr_hf.errors import QuasrError
 from quasr_hf.files import write_json
 from quasr_hf.whisper.cache import load_pretrained
 from quasr_hf.whisper.features import FULL_WINDOW_FRAMES, short_window
+from quasr_hf.whisper.file_names import ADAPTER_CONFIG_FILE, ADAPTER_FILE, DECODING_FILE
 from quasr_hf.whisper.guides import Guides
 from quasr_hf.whisper.ngrams import NGrams
 from quasr_hf.whisper.saved_files import read_object, read_tensors, reading, require
 from quasr_hf.whisper.vocabulary import Speller, Vocabulary
 
-DECODING_FILE = "decoding.json"
-ADAPTER_FILE, ADAPTER_CONFIG_FILE = "adapter_model.safetensors", "adapter_config.json"
 BASE_FOLDER = "base-model"  # in a run folder, it takes the place of the base model that the run names
 _NGRAM_ORDER = 10  # characters
 # No other key is passed on: some, such as `megatron_core`, have PEFT import a module, held back only by its own list.

@@ -10,7 +10,7 @@ from quasr_hf.dataset.folder import open_dataset
 from quasr_hf.files import write_json
 from quasr_hf.publishing.push import push
 from quasr_hf.training.run_folder import finish, read_run
-from quasr_hf.whisper.guides import CTC_FILE, TEXTS_FILE
+from quasr_hf.whisper.file_names import CTC_FILE, TEXTS_FILE
 from tests.corpora import build, write_catalogue, write_clips, write_sound, write_story, write_text
 from tests.publishing.mock_hub import TOKEN
 
