@@ -3,6 +3,7 @@
 import multiprocessing
 import sys
 
+import psutil
 import pytest
 
 from quasr_hf.corpus.document import MAX_TIERS
@@ -56,7 +57,9 @@ CASES = {
 def read_under_caps(path, answers):
     import resource
 
-    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
+    # Beyond what it starts with, since another test may have loaded torch into the fork server.
+    cap = psutil.Process().memory_info().data + MEMORY_BYTES
+    resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
     resource.setrlimit(resource.RLIMIT_CPU, (CPU_S, CPU_S))
     try:
         read_settings(path.parent) if path.suffix == ".yaml" else choose_tiers(read_document(path), path.name)
@@ -70,7 +73,7 @@ def read_under_caps(path, answers):
 def test_it_is_refused_or_read_within_the_caps(tmp_path, case):
     name, make, expected = CASES[case]
     (path := tmp_path / name).write_text(make(), encoding="utf-8")
-    context = multiprocessing.get_context("forkserver")  # a fork of this process would be over the cap already
+    context = multiprocessing.get_context("forkserver")  # this process has threads, so it is not safe to fork
     context.set_forkserver_preload([__name__])
     received, answers = context.Pipe(duplex=False)
     reader = context.Process(target=read_under_caps, args=(path, answers))
