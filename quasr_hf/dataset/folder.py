@@ -1,5 +1,6 @@
 """Opening a built dataset, from its folder or from the Hub."""
 
+import csv
 import glob
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
@@ -15,6 +16,7 @@ from quasr_hf.corpus.access import CLOSED, LEVELS, UNKNOWN, AccessSettings, name
 from quasr_hf.corpus.hub import holds_parquet, is_hub_id
 from quasr_hf.corpus.selection import matches_name
 from quasr_hf.corpus.settings import SETTINGS_FILE, read_settings
+from quasr_hf.corpus.transcripts import SKIPPED_FILE
 from quasr_hf.corpus.utterance import short_hash
 from quasr_hf.dataset.builder import without_progress_bars
 from quasr_hf.dataset.card import DESCRIPTION_KEY
@@ -42,6 +44,14 @@ class OpenedDataset:
 
 def is_built(folder: Path | str) -> bool:
     return (Path(folder) / RECORD_FILE).is_file()
+
+
+def read_skipped(folder: Path) -> list[dict[str, str]]:
+    """The rows of skipped.csv. A dataset from the Hub has none."""
+    if not (folder / SKIPPED_FILE).is_file():
+        return []
+    with (folder / SKIPPED_FILE).open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        return list(csv.DictReader(file))
 
 
 def open_dataset(folder_or_hub_id: str | Path) -> OpenedDataset:

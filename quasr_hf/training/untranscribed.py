@@ -1,6 +1,5 @@
 """Recordings without transcripts: which they are, their access, and the pieces that may be trained on."""
 
-import csv
 import hashlib
 import io
 import logging
@@ -20,8 +19,8 @@ from quasr_hf.corpus.catalogue import Catalogue, Item
 from quasr_hf.corpus.selection import Place, Rule, folded
 from quasr_hf.corpus.settings import CorpusSettings, read_settings
 from quasr_hf.corpus.source import Source
-from quasr_hf.corpus.transcripts import SKIPPED_FILE
 from quasr_hf.corpus.utterance import TRAIN, Reason, short_hash
+from quasr_hf.dataset.folder import read_skipped
 from quasr_hf.dataset.weights import ID
 from quasr_hf.recognition.fingerprints import KnownAudio
 from quasr_hf.recognition.segmentation import Piece, cut_file, list_recordings
@@ -138,10 +137,7 @@ def usable_pieces(sources: Sequence[Untranscribed], prepared: Preparation, tunin
 
 def _withheld_recordings(dataset: Path) -> set[str]:
     """Whole recordings, since what was withdrawn, such as a speaker, may go on beyond its annotations."""
-    if not (dataset / SKIPPED_FILE).is_file():
-        return set()
-    with (dataset / SKIPPED_FILE).open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        rows = [row for row in csv.DictReader(file) if row.get("reason") in _WITHHOLDING]
+    rows = [row for row in read_skipped(dataset) if row.get("reason") in _WITHHOLDING]
     # The file has an apostrophe before a name that a spreadsheet would take for a formula.
     names = {row["recording"] or Path(row["file"]).stem for row in rows}
     return {folded(each) for name in names for each in (name, name.removeprefix("'"))}
