@@ -1,6 +1,5 @@
 """What a report says of the corpus as a whole, and of each language, speaker and recording."""
 
-import csv
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -8,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from quasr_hf.corpus.transcripts import SKIPPED_FILE
 from quasr_hf.corpus.utterance import SPEAKER_JOINER
+from quasr_hf.dataset.folder import read_skipped
 from quasr_hf.publishing.report.charts import histogram
 
 MEASURES = ("q_raw", "irregularity", "a_raw")
@@ -79,7 +78,4 @@ def _totals(clips: pd.DataFrame, column: str) -> pd.DataFrame:
 
 def _skipped_by_reason(folder: Path) -> list[tuple[str, int]]:
     """Counts alone: the other cells can hold excluded text and local paths."""
-    if not (folder / SKIPPED_FILE).is_file():
-        return []
-    with (folder / SKIPPED_FILE).open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        return Counter(row.get("reason") or "no reason given" for row in csv.DictReader(file)).most_common()
+    return Counter(row.get("reason") or "no reason given" for row in read_skipped(folder)).most_common()
