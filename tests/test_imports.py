@@ -8,8 +8,8 @@ from tests.launching import ROOT
 
 # Each part may import only those before it.
 ORDER = [
-    *("errors", "files", "processes", "audio", "recording", "text", "weighting", "corpus", "whisper", "scores"),
-    *("dataset", "recognition", "training", "drafting", "sampling", "publishing", "study"),
+    *("errors", "durations", "files", "processes", "audio", "recording", "text", "weighting", "corpus", "whisper"),
+    *("scores", "dataset", "recognition", "training", "drafting", "sampling", "publishing", "study"),
     *("benchmark", "cli", "__main__"),
 ]
 

@@ -14,6 +14,7 @@ from quasr_hf.drafting.draft import Line
 from quasr_hf.drafting.drafter import Drafter, load_run
 from quasr_hf.drafting.jobs import Record, drafting_alone, plan_jobs
 from quasr_hf.drafting.tasks import SegmentedFile, Task, WholeRecording
+from quasr_hf.durations import in_words
 from quasr_hf.errors import QuasrError
 from quasr_hf.files import DiskFull, surfacing_interruptions
 from quasr_hf.recognition.segmentation import Piece
@@ -101,7 +102,7 @@ def _draft_groups(groups: Sequence[Sequence[Task]], drafter: Drafter, record: Re
                 task.write(lines[task])
                 outcome.written.append(task.job.output)
     if outcome.written:
-        logger.info("Wrote %s in %s.", _some(outcome.written), _length(progress.elapsed_s))
+        logger.info("Wrote %s in %s.", _some(outcome.written), in_words(progress.elapsed_s))
 
 
 def _draft_group(
@@ -150,7 +151,7 @@ class _Progress:
 
     def __init__(self, tasks: Sequence[Task]) -> None:
         self._total_s = sum(task.duration_s for task in tasks)
-        logger.info("Drafting %s of sound from %s.", _length(self._total_s), _some([t.job.source for t in tasks]))
+        logger.info("Drafting %s of sound from %s.", in_words(self._total_s), _some([t.job.source for t in tasks]))
         self.bar = tqdm(
             total=self._total_s, bar_format="{l_bar}{bar}| {elapsed}<{remaining}", leave=False, disable=None
         )
@@ -173,7 +174,7 @@ class _Progress:
     def end_part(self) -> None:
         self._decoded_s = self._read_s
         if self._read_s and not self._has_estimated:
-            logger.info("Estimated time: about %s.", _length(self.elapsed_s * self._total_s / self._read_s))
+            logger.info("Estimated time: about %s.", in_words(self.elapsed_s * self._total_s / self._read_s))
             self._has_estimated = True
 
 
@@ -184,9 +185,3 @@ def _fail(outcome: Outcome, source: Path, error: Exception) -> None:
 
 def _some(paths: Sequence[Path]) -> str:
     return f"{paths[0]}" + f" and {len(paths) - 1:,} more" * (len(paths) > 1)
-
-
-def _length(seconds: float) -> str:
-    if seconds < 90:
-        return f"{max(1, round(seconds))} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

@@ -53,9 +53,3 @@ def seconds_per_step(prepared: Preparation, tuning: Tuning) -> float:
         trainer.train()
     tuning.release(trainer.recogniser)
     return median(pd.Series(stopwatch.times).diff().dropna())
-
-
-def in_words(seconds: float) -> str:
-    if seconds < 90:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 90 * 60 else f"{seconds / 3600:.1f} h"

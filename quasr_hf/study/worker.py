@@ -8,13 +8,14 @@ from dataclasses import dataclass, field
 
 from accelerate.utils import release_memory
 
+from quasr_hf.durations import in_words
 from quasr_hf.errors import QuasrError
 from quasr_hf.files import DiskFull, surfacing_interruptions
 from quasr_hf.processes import on_main_process
 from quasr_hf.study.corpora import Corpus
 from quasr_hf.study.entries import Entry
 from quasr_hf.study.folder import StudyFolder, Trial
-from quasr_hf.study.timing import in_words, seconds_per_step, work_of_run, work_of_step
+from quasr_hf.study.timing import seconds_per_step, work_of_run, work_of_step
 from quasr_hf.training.methods import BASELINE
 from quasr_hf.training.stages import Stages
 
