@@ -30,8 +30,8 @@ _WORDY_BELOW_TOKENS_PER_CHARACTER = 0.4
 
 
 def epochs_for(utterances: int) -> int:
-    """16 for about an hour. A larger corpus gets more steps, but in fewer passes."""
-    return min(24, max(8, round(16 * (900 / utterances) ** 0.3)))
+    """16 for up to about an hour. A larger corpus gets more steps, but in fewer passes."""
+    return min(16, max(8, round(16 * (900 / utterances) ** 0.3)))
 
 
 def rate_for(width: int, known: bool) -> float:
@@ -43,10 +43,11 @@ def fitted_defaults(
     datasets: Sequence[OpenedDataset], rows: pd.DataFrame, recipe: Recipe, chosen: Mapping[str, Any]
 ) -> dict[str, Any]:
     """`rows` are the train rows. Whatever the user has `chosen` will override the result."""
+    width = load_config(recipe.model).d_model
     codes = None if "character_targets" in chosen else _known_as(recipe, datasets, rows)
     defaults: dict[str, Any] = {
         "num_train_epochs": epochs_for(len(rows)),
-        "learning_rate": rate_for(load_config(recipe.model).d_model, known=bool(codes)),
+        "learning_rate": rate_for(width, known=bool(codes)),
     }
     if codes:
         logger.info("Whisper already spells this speech fairly well, so it keeps its own tokens and learns gently.")
@@ -57,17 +58,17 @@ def fitted_defaults(
 
 def _known_as(recipe: Recipe, datasets: Sequence[OpenedDataset], rows: pd.DataFrame) -> dict[str, str] | None:
     """The Whisper code under which the untuned model writes each language well, or None if any has none."""
-    model, processor = load_whisper(recipe.model), load_processor(recipe.model)
-    speller = Speller(processor.tokenizer, model)
+    processor = load_processor(recipe.model)
     samples = {str(language): own.iloc[:: -(-len(own) // _PROBED_CLIPS)] for language, own in rows.groupby("language")}
     named = {language: whisper_code(recipe.stand_ins.get(language, language)) for language in samples}
     for language, sample in samples.items():
         text = " ".join(sample["text"])
-        if not named[language] and len(speller.spell(text, False)) > _WORDY_BELOW_TOKENS_PER_CHARACTER * len(text):
+        is_wordy = len(processor.tokenizer.tokenize(text)) <= _WORDY_BELOW_TOKENS_PER_CHARACTER * len(text)
+        if not named[language] and not is_wordy:
             return None
 
-    model.to(device := own_device())
-    codes = {}
+    model = load_whisper(recipe.model).to(device := own_device())
+    speller, codes = Speller(processor.tokenizer, model), {}
     for language, sample in samples.items():
         speech = read_speech(datasets, TRAIN, sample, model.config.num_mel_bins, speller.fits_decoder)
         codes[language] = named[language] or _identify(model, speech.features)

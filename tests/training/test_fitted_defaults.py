@@ -16,14 +16,14 @@ def english(tmp_path_factory):
 def test_more_speech_gets_more_steps_in_fewer_epochs_and_wider_models_a_lower_rate():
     sizes = (20, 200, 900, 3000, 12_000)
     epochs = [fitted_defaults.epochs_for(size) for size in sizes]
-    assert epochs == [24, 24, 16, 11, 8]
+    assert epochs == [16, 16, 16, 11, 8]
     assert [fitted_defaults.rate_for(width, known=False) for width in (384, 768, 1280)] == [1e-3, 1e-3, 6e-4]
 
 
 def test_speech_that_the_model_cannot_write_is_spelt_by_character(english, miniature_whisper):
     prepared = Preparation.of(english, "default", {"model": miniature_whisper})
     assert prepared.recipe.is_guided
-    assert (prepared.settings["learning_rate"], prepared.settings["num_train_epochs"]) == (1e-3, 24)
+    assert (prepared.settings["learning_rate"], prepared.settings["num_train_epochs"]) == (1e-3, 16)
 
 
 def test_speech_that_it_already_writes_keeps_its_tokens_unless_a_flag_says_otherwise(
