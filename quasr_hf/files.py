@@ -5,8 +5,9 @@ import errno
 import json
 import os
 import re
+import shutil
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,8 @@ from filelock import FileLock, Timeout
 
 from quasr_hf.errors import QuasrError
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+# Text that already has apostrophes there gets one more, so that reading can always take one off.
+_FORMULA = re.compile(r"'* *[-=+@\t\r]")
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # safetensors and tokenizers give the system's words, datasets its own, and torch.save only what its stream did.
 _NO_ROOM_WORDS = re.compile(
@@ -49,6 +51,26 @@ def written_whole(path: Path) -> Iterator[Path]:
     except BaseException:
         partial.unlink(missing_ok=True)
         raise
+
+
+@contextmanager
+def folder_written_whole(out: Path, flag: str) -> Iterator[Path]:
+    """An empty folder that becomes `out` if the block succeeds. It clears what a killed command left."""
+    target = out.resolve()
+    if target.is_file() or any(target.glob("*")):
+        raise QuasrError(f"{out} exists and is not an empty folder, so it is left as it is. Choose another {flag}.")
+    workshop = target.with_name(f".{target.name}.partial")
+    folder = workshop / "content"
+    with ExitStack() as cleanup, locked(workshop / ".lock", f"Another command is writing {out}. Wait for it."):
+        cleanup.callback(shutil.rmtree, workshop, ignore_errors=True)
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        yield folder
+        for path in filter(Path.is_file, folder.rglob("*")):
+            flush_to_disk(path)
+        if target.is_dir():
+            target.rmdir()
+        folder.rename(target)
 
 
 def move_into_place(finished: Path, path: Path) -> None:
@@ -119,4 +141,9 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) 
 
 
 def _as_text(cell: Any) -> Any:
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS) else cell
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
+def unguarded(cell: str) -> str:
+    """A cell's text as it was given to `write_csv`."""
+    return cell.removeprefix("'") if _FORMULA.match(cell) else cell

@@ -1,12 +1,12 @@
 """The bundled synthetic corpus, and the dataset that training uses when it is given none."""
 
 import logging
-import shutil
 from pathlib import Path
 
 from quasr_hf.corpus.settings import SETTINGS_FILE
 from quasr_hf.dataset.build import build_dataset
 from quasr_hf.dataset.folder import is_built
+from quasr_hf.files import write_text
 from quasr_hf.processes import on_main_process
 
 logger = logging.getLogger(__name__)
@@ -32,5 +32,4 @@ def default_dataset() -> str:
 
 def _provide_settings(folder: Path) -> None:
     if not (folder / SETTINGS_FILE).is_file():
-        folder.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(DEMO_CORPUS / SETTINGS_FILE, folder / SETTINGS_FILE)
+        write_text(folder / SETTINGS_FILE, (DEMO_CORPUS / SETTINGS_FILE).read_text(encoding="utf-8"))

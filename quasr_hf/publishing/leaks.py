@@ -26,7 +26,7 @@ _ELSEWHERE = _IN_ROWS | {_ADDRESS: re.compile(r"[\w.+-]{1,64}@([\w-]+\.)+[A-Za-z
 _SHORTEST_SECRET = 8  # bytes; a shorter one turns up in audio by chance
 
 
-def refuse_leaks(upload: Upload) -> None:
+def refuse_leaks(upload: Upload, done: str = "sent") -> None:
     known = dict.fromkeys([*upload.local_paths, str(Path.home())], _PATH) | {get_token() or "": _TOKEN}
     secrets = {text: kind for text, kind in known.items() if len(text) >= _SHORTEST_SECRET}
     own_addresses = {found[0] for words in upload.own_words for found in _ELSEWHERE[_ADDRESS].finditer(words)}
@@ -35,7 +35,7 @@ def refuse_leaks(upload: Upload) -> None:
             if found not in own_addresses:
                 shown = "" if kind == _TOKEN else f' ("{found}")'
                 raise QuasrError(
-                    f"Nothing was sent: {name} would hold {kind}{shown}{place}. Take it out of the "
+                    f"Nothing was {done}: {name} would hold {kind}{shown}{place}. Take it out of the "
                     "transcript, corpus.yaml or run file that it comes from. A dataset then needs a rebuild."
                 )
 

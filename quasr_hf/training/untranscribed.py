@@ -22,6 +22,7 @@ from quasr_hf.corpus.source import Source
 from quasr_hf.corpus.utterance import TRAIN, Reason, short_hash
 from quasr_hf.dataset.folder import read_skipped
 from quasr_hf.dataset.weights import ID
+from quasr_hf.files import unguarded
 from quasr_hf.recognition.fingerprints import KnownAudio
 from quasr_hf.recognition.segmentation import Piece, cut_file, list_recordings
 from quasr_hf.recording import UnreadableAudio
@@ -138,9 +139,7 @@ def usable_pieces(sources: Sequence[Untranscribed], prepared: Preparation, tunin
 def _withheld_recordings(dataset: Path) -> set[str]:
     """Whole recordings, since what was withdrawn, such as a speaker, may go on beyond its annotations."""
     rows = [row for row in read_skipped(dataset) if row.get("reason") in _WITHHOLDING]
-    # The file has an apostrophe before a name that a spreadsheet would take for a formula.
-    names = {row["recording"] or Path(row["file"]).stem for row in rows}
-    return {folded(each) for name in names for each in (name, name.removeprefix("'"))}
+    return {folded(unguarded(row["recording"]) or Path(unguarded(row["file"])).stem) for row in rows}
 
 
 def _names_a_recording(rule: Rule) -> bool:

@@ -183,7 +183,7 @@ def test_bad_requests_are_refused_and_a_killed_export_is_cleared(run, tmp_path):
         export(damaged, out)
     shutil.rmtree(damaged)
     write_text(workshop / "model" / "stale.json", "{")
-    with FileLock(workshop / ".lock"), pytest.raises(QuasrError, match="Another export"):
+    with FileLock(workshop / ".lock"), pytest.raises(QuasrError, match="Another command"):
         export(run, out)
     out.mkdir()
     export(run, out)

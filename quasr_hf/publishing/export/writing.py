@@ -1,17 +1,13 @@
 """`quasr export`: convert a run, scan and check the result, and only then put it in place."""
 
 import logging
-import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from quasr_hf.dataset.storage import CARD_FILE
 from quasr_hf.errors import QuasrError
-from quasr_hf.files import move_into_place, write_json, write_text
+from quasr_hf.files import folder_written_whole, write_json, write_text
 from quasr_hf.publishing.export.card import render_export_card
 from quasr_hf.publishing.export.checking import count_agreeing, take_probes
 from quasr_hf.publishing.export.plain_whisper import plain_whisper
@@ -35,7 +31,7 @@ def export(run: Path | str, out: Path | str, format: str = "merged", *, datasets
     """
     run, out, runtime = Path(run), Path(out), runtime_for(format)
     provenance = Provenance.of(run, inputs_for_own_use(run, list(map(Path, datasets))))
-    with _folder_written_whole(out) as folder:
+    with folder_written_whole(out, "--out") as folder:
         written = write_export(run, folder, runtime, provenance)
     logger.info("%s", "\n".join([f"Wrote {out}. Its {CARD_FILE} shows how to call {runtime.name}.", *written.notes]))
     return out
@@ -62,7 +58,7 @@ def write_export(
     write_json(folder / EXPORT_FILE, provenance.record)
     write_text(folder / CARD_FILE, render_export_card(runtime, provenance, vocabulary, codes, repo_id))
     words = [words for each in inputs for words in own_words(each.access)]
-    _refuse_leaks(_WithoutWeights("model", folder, [], provenance.local_paths, words))
+    refuse_leaks(_WithoutWeights("model", folder, [], provenance.local_paths, words), "exported")
 
     transcribe = runtime.load(folder)
     named = codes if len(codes) > 1 else {}  # a folder of one language must know it by itself
@@ -81,37 +77,3 @@ class _WithoutWeights(Upload):
     @property
     def files(self) -> dict[str, Path]:
         return {name: path for name, path in super().files.items() if path.suffix != ".bin"}
-
-
-def _refuse_leaks(upload: Upload) -> None:
-    try:
-        refuse_leaks(upload)
-    except QuasrError as leak:
-        raise QuasrError(f"Nothing was exported: {str(leak).partition(': ')[2]}") from None
-
-
-@contextmanager
-def _folder_written_whole(out: Path) -> Iterator[Path]:
-    """An empty folder that becomes `out` if the block succeeds. It clears what a killed export left."""
-    target = out.resolve()
-    if target.is_file() or (target.is_dir() and any(target.iterdir())):
-        raise QuasrError(f"{out} exists and is not an empty folder. Choose another --out, or delete it.")
-    workshop = target.with_name(f".{target.name}.partial")
-    folder = workshop / "model"
-    workshop.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(workshop / ".lock").acquire(blocking=False)
-    except Timeout:
-        raise QuasrError(f"Another export is writing {out}. Wait, or choose another --out.") from None
-    try:
-        with lock:
-            shutil.rmtree(folder, ignore_errors=True)
-            folder.mkdir()
-            yield folder
-            for path in list(folder.iterdir()):
-                move_into_place(path, path)  # onto the disk, before the folder has its name
-            if target.is_dir():
-                target.rmdir()
-            folder.rename(target)
-    finally:
-        shutil.rmtree(workshop, ignore_errors=True)

@@ -1,7 +1,6 @@
 """Copies of a corpus's ELAN files, with a tier that shows the doubts and the decisions."""
 
 import logging
-import tempfile
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -17,14 +16,13 @@ from quasr_hf.corpus.source import open_source
 from quasr_hf.dataset.options import BuildOptions
 from quasr_hf.dataset.record import BuildRecord
 from quasr_hf.errors import QuasrError
+from quasr_hf.files import folder_written_whole
 
 log = logging.getLogger(__name__)
 
 
 def write_elan_copies(folder: Path, record: BuildRecord, clips: pd.DataFrame, out: Path) -> None:
     """Fill the new folder `out`. Earlier copies may hold someone's work, so none is ever replaced."""
-    if out.is_file() or any(out.glob("*")):
-        raise QuasrError(f"{out} is not empty, and what is there may have been edited. Give --elan a new folder.")
     clips = clips[clips["source_file"].str.lower().str.endswith(".eaf")]
     if clips.empty:
         raise QuasrError(f"{folder} was built from no ELAN file, so there is none to copy. Leave out --elan.")
@@ -35,10 +33,9 @@ def write_elan_copies(folder: Path, record: BuildRecord, clips: pd.DataFrame, ou
     if any(out.is_relative_to(Path(path).resolve()) for path in paths.values()):
         raise QuasrError(f"{out} is inside the source, where a build would read the copies. Choose another --elan.")
 
-    out.parent.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         sources = {split: stack.enter_context(open_source(Path(path))) for split, path in paths.items()}
-        staging = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=".", dir=out.parent))) / "copies"
+        staging = stack.enter_context(folder_written_whole(out, "--elan"))
         given_for = [
             split if split in sources and (sources[split].root / name).is_file() else ""
             for split, name in zip(clips["split"], clips["source_file"], strict=True)
@@ -53,9 +50,6 @@ def write_elan_copies(folder: Path, record: BuildRecord, clips: pd.DataFrame, ou
             editor.relink_media(original.parent, (out / copy).parent)
             (staging / copy).parent.mkdir(parents=True, exist_ok=True)
             editor.write(staging / copy)
-        if out.exists():
-            out.rmdir()
-        staging.rename(out)
     log.info("Copied the ELAN files, with review tiers, to %s (%s).", out, f"{by_file.ngroups:,}")
 
 

@@ -52,7 +52,7 @@ def test_a_zip_s_files_are_copied(tmp_path, source, folder):
 
 
 def test_copies_go_neither_over_files_nor_into_the_source(tmp_path, source, folder, rows):
-    for out, message in ((source, "not empty"), (source / "new", "inside the source")):
+    for out, message in ((folder, "not an empty folder"), (source / "new", "inside the source")):
         with pytest.raises(QuasrError, match=message):
             write_report(folder, tmp_path / "r.html", elan=out)
     (source / "story.eaf").unlink()
