@@ -23,7 +23,6 @@ _MOST_FRAMES = 2 * 3600 * FRAMES_PER_S  # so that the encoder's states fit in me
 _BATCH, _EPOCHS, _PEAK_RATE = 16, 8, 4e-3
 _LEAST_STEPS_PER_EPOCH = 40
 _NOISE_SHARE = 0.06  # of clips with nothing to write, which no corpus has
-_ENCODED_FRAMES = 8192  # at a time
 # CTC writes one token a position at most. Beyond this share it would cut fast speech short.
 _MOST_TOKENS_PER_POSITION = 0.7
 
@@ -83,15 +82,8 @@ def _noise(random: np.random.Generator) -> np.ndarray:
     return (sound / np.abs(sound).max() * 10 ** random.uniform(-3, 0)).astype(np.float32)
 
 
-@torch.no_grad()
 def _encode(recogniser: Recogniser, features: list[Tensor], dtype: torch.dtype) -> list[Tensor]:
-    encoder = Encoder(recogniser.model.get_encoder(), dtype)
-    order = np.argsort(list(map(len, features)))
-    windows = np.array([recogniser.window(len(features[number])) for number in order])
-    groups, states = windows.cumsum() // _ENCODED_FRAMES, {}
-    for group in np.unique(groups):
-        numbers = order[groups == group]
-        encoded, clips = encoder.hear([features[number] for number in numbers], windows[groups == group].tolist())
-        for number, own in zip(numbers, encoded.split(clips.lengths), strict=True):
-            states[number] = own[: short_window(len(features[number])) // FRAMES_PER_POSITION]
+    windows = [recogniser.window(len(each)) for each in features]
+    heard = Encoder(recogniser.model.get_encoder(), dtype).hear_each(features, windows)
+    states = {n: own[: short_window(len(features[n])) // FRAMES_PER_POSITION] for n, own in heard}
     return [states[number] for number in range(len(features))]

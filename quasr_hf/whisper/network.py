@@ -4,10 +4,11 @@ It reads the weights of a transformers model and computes the same function, wit
 between clips, fused projections and no module calls.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -17,6 +18,8 @@ from quasr_hf.whisper.packing import Layout, attend, pack_windows
 
 Transform = Callable[[Tensor], Tensor]
 Fuse = Callable[[Sequence[Any]], Transform]  # linear layers that share an input, as one with joined outputs
+
+_FRAMES_AT_ONCE = 8192
 
 
 def fused_bias(linears: Sequence[Any], dtype: torch.dtype) -> Tensor:
@@ -92,6 +95,16 @@ class Encoder:
         """The packed states of clips that are each [frames, mel_bins] and heard in a window of their own."""
         frames, clips = pack_windows(features, windows, self.positions.device)
         return self(frames, clips), clips
+
+    @torch.no_grad()
+    def hear_each(self, features: Any, windows: Sequence[int]) -> Iterator[tuple[int, Tensor]]:
+        """The number and states of any number of clips, shortest window first."""
+        order = np.argsort(windows, kind="stable")
+        groups = np.asarray(windows)[order].cumsum() // _FRAMES_AT_ONCE
+        for group in np.unique(groups):
+            numbers = order[groups == group].tolist()
+            encoded, clips = self.hear([features[n] for n in numbers], [windows[n] for n in numbers])
+            yield from zip(numbers, encoded.split(clips.lengths), strict=True)
 
     def embed(self, frames: Tensor, clips: Layout) -> Tensor:
         even, odd = frames.to(self.dtype).unflatten(0, (-1, FRAMES_PER_POSITION)).unbind(1)
