@@ -1,6 +1,7 @@
 """A typical Whisper fine-tuning script, with the few lines that give it QuaSR weights."""
 
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from transformers import Seq2SeqTrainingArguments, WhisperForConditionalGenerati
 
 from quasr_hf import SampleLossCallback, WeightedSeq2SeqTrainer, add_scores, add_weights, load_audio
 from tests.miniature import trainable
+from tests.test_manual import blocks
 
 
 @dataclass
@@ -26,8 +28,9 @@ class Collator:
         return batch
 
 
-@pytest.mark.parametrize(("source", "variant", "fast"), [("own", "TQ", False), ("built", "AQ", True)])
-def test_a_stock_script_gets_quasr_weights(tmp_path, miniature_whisper, demo_splits, source, variant, fast):
+@pytest.fixture
+def own(tmp_path, miniature_whisper):
+    """What the user's script has already, under the names that the manual gives it."""
     processor = WhisperProcessor.from_pretrained(miniature_whisper, language="sw", task="transcribe")
     args = Seq2SeqTrainingArguments(str(tmp_path), num_train_epochs=2, per_device_train_batch_size=3, use_cpu=True)
 
@@ -40,22 +43,36 @@ def test_a_stock_script_gets_quasr_weights(tmp_path, miniature_whisper, demo_spl
         features = processor.feature_extractor(load_audio(row), sampling_rate=16_000).input_features[0]
         return {"input_features": features, "labels": processor.tokenizer(row["text"]).input_ids}
 
+    return SimpleNamespace(args=args, fresh_model=fresh_model, prepare=prepare, collator=Collator(processor))
+
+
+@pytest.mark.parametrize(("page", "count"), [("README.md", 1), ("trainer.md", 2)])
+def test_the_manuals_blocks_run_as_written(own, demo_splits, page, count):
+    dataset = DatasetDict(train=demo_splits["train"].select(range(6)).select_columns(["audio", "text"]))
+    names = {**vars(own), "dataset": dataset, "model": own.fresh_model()}
+    written = [code for each, code in blocks("python") if each.name == page and "Trainer(" in code]
+    assert len(written) == count
+    exec(written[0], names)
+    assert names["train"]["sample_weight"][:] == [1] * 6
+    assert not torch.equal(trainable(names["model"]), trainable(own.fresh_model()))
+    # AQ needs an aligner, which six rows are too few to fit, so they take their scores from the whole corpus.
+    names["scored"] = {"train": demo_splits["train"].select(range(6))}
+    for code in written[1:]:
+        exec(code, names)
+        assert np.std(names["train"]["sample_weight"][:]) > 0.1
+
+
+@pytest.mark.parametrize(("source", "variant", "fast"), [("own", "TQ", False), ("built", "AQ", True)])
+def test_a_stock_script_gets_quasr_weights(own, demo_splits, source, variant, fast):
     def fit(dataset, **options):
-        model = fresh_model()
-        WeightedSeq2SeqTrainer(
-            model=model,
-            args=args,
-            train_dataset=dataset,
-            data_collator=Collator(processor),
-            fast=fast,
-            **options,
-        ).train()
+        model = own.fresh_model()
+        WeightedSeq2SeqTrainer(model, own.args, own.collator, dataset, fast=fast, **options).train()
         return trainable(model)
 
     scored = DatasetDict(train=demo_splits["train"].select(range(6)))
     if source == "own":
         scored = add_scores(scored.select_columns(["audio", "text"]))
-    train = scored["train"].map(prepare, remove_columns=[c for c in scored["train"].column_names if c != "id"])
+    train = scored["train"].map(own.prepare, remove_columns=[c for c in scored["train"].column_names if c != "id"])
     log = SampleLossCallback()
     unweighted = fit(train, callbacks=[log])
     train = add_weights(train, variant, log.learnability(), scores=scored["train"])
