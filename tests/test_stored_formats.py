@@ -168,6 +168,29 @@ def test_every_command_refuses_a_newer_run(dataset, run, place, capsys):
     assert_refused(capsys, "push", run, "someone/model", "--dry-run")
 
 
+@pytest.mark.parametrize(
+    ("damage", "named"),
+    [
+        (lambda record: record.pop("trained_on"), "it has no 'trained_on'"),
+        (lambda record: record["datasets"][0]["access"].pop("closed"), "it has no 'closed'"),
+        (lambda record: record.update(datasets=[]), "datasets is empty"),
+        (lambda record: record["settings"].update(model=None), "model is of a wrong kind"),
+        (lambda record: record.update(format_version="one"), "format_version is of a wrong kind"),
+    ],
+)
+def test_a_run_json_that_was_edited_badly_is_named_with_what_it_lacks(dataset, run, place, capsys, damage, named):
+    record = json.loads((run / "run.json").read_bytes())
+    damage(record)
+    (run / "run.json").write_text(json.dumps(record))
+    for command in (
+        ("report", dataset, "--run", run, "--out", place / "page.html"),
+        ("export", run, "--out", place / "export"),
+        ("push", run, "someone/model", "--dry-run"),
+    ):
+        assert quasr(*command) == 1
+        assert f"run.json is damaged ({named})" in capsys.readouterr().err
+
+
 def test_a_record_cannot_bring_in_files_from_outside_its_folder(dataset, place):
     record = json.loads((dataset / "build-record.json").read_bytes())
     shards = record["description"]["data_files"]

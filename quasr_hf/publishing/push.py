@@ -16,7 +16,7 @@ from quasr_hf.publishing.model_card import EXPORT_FILE
 from quasr_hf.publishing.run_access import permitted_inputs
 from quasr_hf.publishing.run_upload import stage_run
 from quasr_hf.publishing.upload import Upload
-from quasr_hf.training.run_folder import RUN_FILE
+from quasr_hf.training.run_folder import RUN_FILE, read_run
 
 logger = logging.getLogger(__name__)
 
@@ -79,7 +79,7 @@ def _stage_export(
 ) -> Upload:
     from quasr_hf.publishing.export import provenance, writing  # loads torch, which other pushes do without
 
-    inputs = permitted_inputs(run, provenance.recorded_datasets(run), moved, public)
+    inputs = permitted_inputs(run, read_run(run)["datasets"], moved, public)
     origin = provenance.Provenance.of(run, inputs, base_model)
     return writing.write_export(run, staging, writing.runtime_for(format), origin, repo_id)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from quasr_hf.corpus.access import CLOSED, strictest
+from quasr_hf.corpus.decisions import key_of
 from quasr_hf.corpus.selection import matches_name
 from quasr_hf.corpus.settings import SETTINGS_FILE, CorpusSettings, read_settings
 from quasr_hf.dataset.folder import OpenedDataset, is_built, open_dataset
@@ -109,7 +110,7 @@ def _as_it_stands(
 def _origins(dataset: OpenedDataset | None) -> dict[str, str]:
     """Each row's item, or else its recording, by key."""
     return {
-        _key(row["id"]): row["item"] or row["recording"]
+        key_of(row["id"]): row["item"] or row["recording"]
         for split in (dataset.splits.values() if dataset else ())
         for row in split.select_columns(["id", "item", "recording"]).to_list()
     }
@@ -136,14 +137,9 @@ def _entry_number(folder: Path, entries: Sequence[Mapping[str, Any]], trained: s
 
 
 def _trained_keys(run: Path) -> set[str]:
-    return set(map(_key, read_trained_ids(run)))
+    return set(map(key_of, read_trained_ids(run)))
 
 
 def _keys_ever_in(folder: Path) -> set[str]:
     record = read_record(folder)
     return set(record.placements) if record else set()
-
-
-def _key(row_id: str) -> str:
-    """The part of an id that outlasts a change of language."""
-    return row_id.rpartition("-")[2]

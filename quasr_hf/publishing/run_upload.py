@@ -1,6 +1,5 @@
 """Staging a run: the adapter and what decoding needs, with cleaned copies of its settings."""
 
-import json
 import re
 import shutil
 from collections.abc import Mapping, Sequence
@@ -27,9 +26,10 @@ from quasr_hf.publishing.upload import Upload
 from quasr_hf.recognition.figures import BY_SPEAKER
 from quasr_hf.training.run_folder import METRICS_FILE, RUN_FILE, read_run
 from quasr_hf.whisper.file_names import ADAPTER_CONFIG_FILE, ADAPTER_FILE, CTC_FILE, DECODING_FILE, TEXTS_FILE
+from quasr_hf.whisper.saved_files import read_object, reading
 
 _BASE_KEY = "base_model_name_or_path"
-REQUIRED_FILES = (ADAPTER_CONFIG_FILE, ADAPTER_FILE, DECODING_FILE, METRICS_FILE)
+_REQUIRED = (ADAPTER_CONFIG_FILE, ADAPTER_FILE, DECODING_FILE, METRICS_FILE)
 _COPIED = (ADAPTER_FILE, CTC_FILE, "tokenizer.json", "vocab.json", "merges.txt", "added_tokens.json", "normalizer.json")
 _CLEANED = (
     *(ADAPTER_CONFIG_FILE, DECODING_FILE, METRICS_FILE, "generation_config.json", "processor_config.json"),
@@ -44,15 +44,11 @@ def stage_run(
     run: Path, staging: Path, repo_id: str, public: bool, moved: Sequence[Path], base_model: str | None
 ) -> Upload:
     record = read_run(run)
-    if missing := [name for name in REQUIRED_FILES if not (run / name).is_file()]:
-        raise QuasrError(f"{run} has lost {', '.join(missing)}. Restore it, or train again.")
-    if not record.get("datasets") or not all("access" in entry for entry in record["datasets"]):
-        raise QuasrError(f"{run / RUN_FILE} does not record the access to its data. Restore it, or train again.")
+    require_files(run)
     inputs = permitted_inputs(run, record["datasets"], moved, public)
 
-    configs = {name: read_json(run / name) for name in _CLEANED if (run / name).is_file()}
-    trained_from = configs[ADAPTER_CONFIG_FILE].get(_BASE_KEY) or ""
-    base = shared_base(trained_from, base_model)
+    configs = {name: _read_config(run / name) for name in _CLEANED if (run / name).is_file()}
+    base = shared_base(run, base_model)
     shared = _without_private(without_local_details(configs)) | {RUN_FILE: shared_record(record, inputs, base)}
     shared[ADAPTER_CONFIG_FILE][_BASE_KEY] = base
     shared = renamed(shared, names_to_hide(inputs))
@@ -64,21 +60,33 @@ def stage_run(
     languages = list(shared[DECODING_FILE]["language_tokens"])
     write_text(staging / CARD_FILE, render_model_card(repo_id, shared[RUN_FILE], shared[METRICS_FILE], languages))
 
-    places = [run.resolve(), Path(trained_from), *(each.folder.resolve() for each in inputs if each.folder)]
     return Upload(
         repo_type="model",
         staging=staging,
         notes=_notes(inputs, base, has_ngrams=(run / TEXTS_FILE).is_file()),
-        local_paths=[str(place) for place in places if place.is_absolute()],
+        local_paths=local_paths(run, inputs),
         own_words=[words for each in inputs for words in own_words(each.access)],
     )
 
 
-def read_json(path: Path) -> Any:
-    try:
-        return json.loads(path.read_bytes())
-    except ValueError as error:
-        raise QuasrError(f"{path} is damaged ({error}). Restore it, or train again.") from error
+def require_files(run: Path, *further: str) -> None:
+    if missing := [name for name in (*_REQUIRED, *further) if not (run / name).is_file()]:
+        raise QuasrError(f"{run} has lost {', '.join(missing)}. Restore it, or train again.")
+
+
+def _trained_from(run: Path) -> str:
+    """The base model's Hub id or folder."""
+    return _read_config(run / ADAPTER_CONFIG_FILE).get(_BASE_KEY) or ""
+
+
+def local_paths(run: Path, inputs: Sequence[TrainingInput]) -> list[str]:
+    places = [run.resolve(), Path(_trained_from(run)), *(each.folder.resolve() for each in inputs if each.folder)]
+    return [str(place) for place in places if place.is_absolute()]
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    with reading(path):
+        return read_object(path)
 
 
 def _without_private(content: Any) -> Any:
@@ -87,19 +95,20 @@ def _without_private(content: Any) -> Any:
     return list(map(_without_private, content)) if isinstance(content, list) else content
 
 
-def shared_base(trained_from: str, given: str | None) -> str:
+def shared_base(run: Path, given: str | None) -> str:
     if given:
         require_repo_id(given)
         return given
-    if cached := _CACHED_MODEL.search(trained_from):
+    name = _trained_from(run)
+    if cached := _CACHED_MODEL.search(name):
         return "/".join(cached.groups())
-    return UNNAMED_BASE if is_local_model(trained_from) else trained_from
+    return UNNAMED_BASE if is_local_model(name) else name
 
 
 def shared_record(record: Mapping[str, Any], inputs: Sequence[TrainingInput], base: str) -> dict[str, Any]:
     return {
         **without_local_details({key: record[key] for key in _RUN_KEYS if key in record}),
-        "settings": shareable_flags(record.get("settings", {})) | {"model": base},
+        "settings": shareable_flags(record["settings"]) | {"model": base},
         "datasets": list(map(_shared_input, inputs)),
     }
 

@@ -1,7 +1,8 @@
 """One split of one or more datasets, ready for a model: its rows and their features."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,22 @@ _UNKNOWN_LANGUAGES = ("", "und")
 class Speech:
     rows: pd.DataFrame  # the datasets' columns but for the audio, and each row's `orthography`
     features: FeatureStore
+
+    @classmethod
+    def of(cls, rows: pd.DataFrame, clips: Iterable[np.ndarray | Reason], mel_bins: int, what: str) -> Self:
+        """Rows that have a reason in place of a clip are left out, and counted in a warning about `what`."""
+        left_out: dict[object, Reason] = {}
+
+        def usable_clips() -> Iterator[np.ndarray]:
+            for row_id, clip in zip(rows[ID], clips, strict=True):
+                if isinstance(clip, Reason):
+                    left_out[row_id] = clip
+                else:
+                    yield clip
+            report_left_out(left_out, len(rows), what)
+
+        features = FeatureStore(usable_clips(), mel_bins)
+        return cls(rows[~rows[ID].isin(left_out)].reset_index(drop=True), features)
 
 
 def read_rows(datasets: Sequence[OpenedDataset], split: str) -> pd.DataFrame:
@@ -50,19 +67,14 @@ def read_speech(
     fits_decoder: Callable[[str], bool] = lambda text: True,
 ) -> Speech:
     """Compute the features of `read_rows`. A dataset that we did not build may have rows that must be left out."""
-    left_out: dict[object, Reason] = {}
 
-    def usable_clips() -> Iterator[np.ndarray]:
+    def clips() -> Iterator[np.ndarray | Reason]:
         for number, own in rows.groupby("dataset"):
-            clips = ClipReader(datasets[number].splits[split]).read(own["row"].tolist())
-            for row_id, text, clip in zip(own[ID], own["text"], clips, strict=True):
-                if isinstance(clip, Reason):
-                    left_out[row_id] = clip
-                elif not text.strip() or not fits_decoder(text):
-                    left_out[row_id] = Reason.LONG_TEXT if text.strip() else Reason.EMPTY_TEXT
-                else:
+            read = ClipReader(datasets[number].splits[split]).read(own["row"].tolist())
+            for text, clip in zip(own["text"], read, strict=True):
+                if isinstance(clip, Reason) or (text.strip() and fits_decoder(text)):
                     yield clip
-        report_left_out(left_out, len(rows), f"the {split} split")
+                else:
+                    yield Reason.LONG_TEXT if text.strip() else Reason.EMPTY_TEXT
 
-    features = FeatureStore(usable_clips(), mel_bins)
-    return Speech(rows[~rows[ID].isin(left_out)].reset_index(drop=True), features)
+    return Speech.of(rows, clips(), mel_bins, f"the {split} split")

@@ -12,7 +12,8 @@ from quasr_hf.recognition.figures import count_errors
 from quasr_hf.recognition.rubric import LanguageErrors
 from quasr_hf.sampling.gradients import Gradients
 from quasr_hf.sampling.material import Material
-from quasr_hf.sampling.probe import Probe, Snapshot, examples_of
+from quasr_hf.sampling.probe import Probe, Snapshot
+from quasr_hf.training.examples import Examples
 from quasr_hf.whisper.loading import Recogniser
 
 
@@ -27,7 +28,8 @@ class Diagnosis:
     @cached_property
     def dev(self) -> Probe:
         assert self._material.dev
-        return Probe(self._snapshot, examples_of(self._material.dev, self._recogniser, self._material.examples))
+        recogniser = self._recogniser
+        return Probe(self._snapshot, Examples.of(self._material.dev, recogniser.speller, recogniser.vocabulary))
 
     @cached_property
     def gradients(self) -> Gradients:

@@ -10,7 +10,7 @@ from quasr_hf.errors import QuasrError, needing_extra
 from quasr_hf.files import written_whole
 from quasr_hf.sampling.journal import DECISIONS_FILE, RESULT, Line, read_decisions
 from quasr_hf.sampling.registry import SAMPLE
-from quasr_hf.sampling.summary import shortened
+from quasr_hf.training.summary import shortened
 
 PLOT_FILE = "rounds.png"
 # Okabe and Ito's colours, which people with any colour vision can tell apart.

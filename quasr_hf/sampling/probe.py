@@ -9,8 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from quasr_hf.dataset.weights import ID
-from quasr_hf.recognition.speech import Speech
 from quasr_hf.training.batches import PackedBatch
 from quasr_hf.training.examples import Examples
 from quasr_hf.training.loss import IGNORED, token_losses
@@ -26,17 +24,6 @@ _BATCH_STATES = {"cpu": 3 << 20, "cuda": 72 << 20}
 _BATCH_LOGITS = {"cpu": 1 << 24, "cuda": 1 << 27}
 _SHORTEST_COUNTED = 128  # positions: an utterance's gradient is no smaller for its being short
 _KEPT_BYTES = 512 << 20  # of one split's encoder outputs
-
-
-def examples_of(speech: Speech, recogniser: Recogniser, like: Examples) -> Examples:
-    """Held-out speech, spelt as the train split is. Text that overruns the decoder is cut."""
-    speller, vocabulary = recogniser.speller, recogniser.vocabulary
-    prefixes = {language: speller.prefix(code) for language, code in vocabulary.language_tokens.items()}
-    targets = [
-        [*prefixes[language], *speller.spell(text, vocabulary.by_character)[: speller.room], speller.end_id]
-        for language, text in zip(speech.rows["language"], speech.rows["text"], strict=True)
-    ]
-    return Examples(speech.rows[ID].tolist(), speech.features, targets, like.prefix_length)
 
 
 def text_lengths(examples: Examples) -> np.ndarray:

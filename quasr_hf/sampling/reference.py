@@ -96,7 +96,7 @@ def _train_reference(stages: Stages, material: Material, folder: Path) -> np.nda
     best.swap()
     losses = _train_losses(material, trainer.recogniser, args)
     best.swap()
-    if stages.baseline(folder, required=False):
+    if stages.find_baseline(folder):
         tuning.release(trainer.recogniser)
     else:  # it is paid for, and shows whether sampling has helped
         stages.write(folder / run_folder.BASELINE_FOLDER, BASELINE, tuning.finish(trainer), log.losses)

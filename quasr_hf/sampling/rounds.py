@@ -21,6 +21,7 @@ from quasr_hf.sampling.summary import describe_round
 from quasr_hf.sampling.trainer import CheckpointAtEnd, RoundTrainer, Selection, learning_rate_curve
 from quasr_hf.training import run_folder
 from quasr_hf.training.callback import SampleLossCallback
+from quasr_hf.training.examples import Examples
 from quasr_hf.training.stages import Stages
 from quasr_hf.training.supervision import Supervisor, last_whole_checkpoint
 from quasr_hf.whisper.hardware import precision_of
@@ -40,15 +41,15 @@ class Rounds:
         folder: Path,
         chooser: Chooser,
         references: Mapping[str, Sequence[np.ndarray]],
-        weights: Sequence[float] | None,
+        examples: Examples,
     ) -> None:
         self._folder, self._chooser, self._references = folder, chooser, references
         self._material, self._budget = chooser.material, chooser.budget
         self._numbers = range(1, self._budget.rounds + 1)
-        self.examples, self._log = stages.tuning.examples(weights), SampleLossCallback()
+        self._examples, self._log = examples, SampleLossCallback()
         args, callbacks = stages.prepared.arguments(folder), [CheckpointAtEnd(), Supervisor(), self._log]
-        self._curve = learning_rate_curve(args, len(self.examples))
-        self.trainer: Any = stages.tuning.trainer(args, self.examples, callbacks, kind=RoundTrainer)
+        self._curve = learning_rate_curve(args, len(self._examples))
+        self.trainer: Any = stages.tuning.trainer(args, self._examples, callbacks, kind=RoundTrainer)
         begun = Plan.load(self._place(1)) or (self._place(1).is_dir() and (folder / DECISIONS_FILE).is_file())
         self._journal = Journal(folder, read_decisions(folder) if begun else ())
 
@@ -89,7 +90,7 @@ class Rounds:
         hours = self._material.hours
         selected = float(plan.times_selected @ hours)
         start, end = self._budget.spent(selected - hours[plan.rows].sum()), self._budget.spent(selected)
-        selection = Selection(self.examples, plan.rows, self._material.by_row(plan.kept), number)
+        selection = Selection(self._examples, plan.rows, self._material.by_row(plan.kept), number)
         self.trainer.train_round(
             selection,
             self._budget.passes,
@@ -117,5 +118,4 @@ class Rounds:
                 shutil.rmtree(checkpoint)
 
     def _all_losses(self) -> pd.DataFrame:
-        ids = self._material.train.index.to_series()
-        return pd.concat([run_folder.read_losses(self._place(number), ids) for number in self._numbers])
+        return pd.concat([run_folder.read_losses(self._place(number)) for number in self._numbers])

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from quasr_hf.corpus.utterance import TRAIN
-from quasr_hf.dataset.weights import ID
 from quasr_hf.errors import QuasrError
 from quasr_hf.processes import is_main_process, on_main_process
 from quasr_hf.sampling.agent.asking import LanguageModel
@@ -23,7 +22,6 @@ from quasr_hf.sampling.reference import contrast_losses, reference_losses
 from quasr_hf.sampling.rounds import Rounds
 from quasr_hf.sampling.settings import AGENT, LOCAL_AGENT, NONE, Sampling
 from quasr_hf.sampling.trainer import learning_rate_curve
-from quasr_hf.training import run_folder
 from quasr_hf.training.methods import BASELINE, DEFAULT_VARIANT, GIVEN, QUASR_VARIANTS, Method
 from quasr_hf.training.orders import utterances_per_step
 from quasr_hf.training.preparation import Preparation
@@ -141,17 +139,14 @@ def run_rounds(
     started, needed = time.monotonic(), chooser.inputs_in_use()
     sources = {"ref_losses": reference_losses, "contrast_losses": contrast_losses}
     references = {name: losses(stages, material, folder) for name, losses in sources.items() if name in needed}
-    baseline, baseline_losses = stages.baseline(folder, required=method.needs_baseline), None
+    errors, baseline_losses = stages.baseline(folder, method)
     reference_s = time.monotonic() - started
-    if found := baseline:
-        compared |= stages.comparison_with(found)
-        if method.needs_baseline:
-            baseline_losses = on_main_process(lambda: run_folder.read_losses(found, rows[ID]))
     treatment = treat(method, rows, baseline_losses, args.seed)
     weights = treatment.table["weight"]
     material.train["weight"] = weights.to_numpy()
 
-    rounds = Rounds(stages, folder, chooser, references, weights.tolist() if treatment.weighted else None)
+    examples = tuning.examples(weights.tolist() if treatment.weighted else None)
+    rounds = Rounds(stages, folder, chooser, references, examples)
     lines, losses = rounds.run(reference_s)
     figures = {"policy": sampling.policy, **totals(lines)}
     effort = {
@@ -163,10 +158,10 @@ def run_rounds(
     metrics = stages.write(
         folder,
         name_of(sampling, method),
-        tuning.finish(rounds.trainer, rounds.examples),
+        tuning.finish(rounds.trainer, examples),
         losses,
         weights=treatment.table,
-        compared=compared | {"sampling": figures},
+        compared=compared | errors | {"sampling": figures},
         details={"parameters": describe_method(method, rows), "training": effort, "sampling": asdict(sampling)},
     )
     return Run(folder, metrics, rows.assign(weight=weights) if treatment.weighted else None)

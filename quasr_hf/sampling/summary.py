@@ -6,13 +6,9 @@ from typing import Any
 from quasr_hf.sampling.journal import Line
 from quasr_hf.sampling.registry import SAMPLE, TOKEN
 from quasr_hf.sampling.settings import AGENT, ROTATION
+from quasr_hf.training.summary import shortened
 
-_DOMAINS_SHOWN, _LONGEST_NAME = 6, 24
-
-
-def shortened(domain: str) -> str:
-    """Common Voice names a speaker in 128 characters."""
-    return domain if len(domain) <= _LONGEST_NAME else f"{domain[: _LONGEST_NAME - 3]}..."
+_DOMAINS_SHOWN = 6
 
 
 def describe_round(lines: Sequence[Line]) -> str:

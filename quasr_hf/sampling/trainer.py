@@ -18,8 +18,6 @@ from quasr_hf.training.orders import Schedule
 from quasr_hf.training.supervision import last_whole_checkpoint
 from quasr_hf.training.tuning import RunTrainer
 
-_KEPT = "kept"
-
 
 class Selection(Examples):
     """Some rows of the train split, a row perhaps twice. Their ids are their places in the selection.
@@ -39,13 +37,10 @@ class Selection(Examples):
         if whole.augmenting:
             random: Any = _PlaceRandom(whole.augmenting, self._round_number, number)
             whole = replace(whole, augmenting=random)
-        return whole[row] | ({} if self._kept is None else {_KEPT: self._kept[row]})
-
-    def collate(self, rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
-        batch, first = self._whole.collate(rows), self._whole.prefix_length - 1
-        for labels, row in zip(batch["labels"].numpy(), rows, strict=True):
-            labels[first : first + len(row[_KEPT])][~row[_KEPT]] = IGNORED
-        return batch
+        example = whole[row]
+        if self._kept is not None:
+            example["labels"][whole.prefix_length - 1 : -1][~self._kept[row]] = IGNORED
+        return example
 
 
 @dataclass(frozen=True)
@@ -86,10 +81,8 @@ class RoundTrainer(RunTrainer):
 
     def train_round(self, selection: Selection, passes: int, rate: Callable[[float], float], folder: Path) -> None:
         """Goes on from the folder's last checkpoint. If that ended the round, it is only loaded."""
-        self.data_collator: Any = selection.collate
         self.train_dataset, self._rate = selection, rate
         self.args.num_train_epochs, self.args.output_dir = passes, str(folder)
-        self.args.remove_unused_columns = False  # the masks must reach the collator
         self.train(last_whole_checkpoint(folder))
 
     def create_scheduler(self, num_training_steps: int, optimizer: Any = None) -> Any:

@@ -10,10 +10,9 @@ from rapidfuzz.distance import Levenshtein
 
 from quasr_hf.corpus.utterance import TEST
 from quasr_hf.recognition.rubric.graphemes import letters_of
-from quasr_hf.study.folder import read_table
 from quasr_hf.study.results import CorpusResults, Outcome
 from quasr_hf.training.methods import FILTERS
-from quasr_hf.training.run_folder import WEIGHTS_FILE
+from quasr_hf.training.run_folder import read_weights
 
 SCORES = ("Q", "T", "A", "C", "trust")
 _UNITS: dict[str, Callable[[str], Sequence[str]]] = {"word": str.split, "letter": letters_of}
@@ -34,7 +33,7 @@ def weight_table(corpora: Sequence[CorpusResults]) -> pd.DataFrame:
             for folder, record in (
                 run for own in outcomes.values() for run in zip(own.folders, own.records, strict=True)
             ):
-                weights = read_table(folder / WEIGHTS_FILE)["weight"].to_numpy()
+                weights = read_weights(folder)["weight"].to_numpy()
                 if np.ptp(weights):
                     # A filter's batches hold only the rows that it keeps.
                     filters = record["variant"] in FILTERS or "filter" in record.get("parameters", {}).values()

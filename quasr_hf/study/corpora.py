@@ -17,11 +17,11 @@ from quasr_hf.dataset.weights import ID
 from quasr_hf.errors import QuasrError
 from quasr_hf.processes import is_main_process, on_main_process
 from quasr_hf.recognition.figures import names_in
-from quasr_hf.study.folder import UTTERANCES_FILE, StudyFolder, read_table
+from quasr_hf.study.folder import UTTERANCES_FILE, StudyFolder
 from quasr_hf.study.resplitting import fresh_scores, resplit
 from quasr_hf.text import normalise
 from quasr_hf.training.preparation import Preparation, read_splits
-from quasr_hf.training.run_folder import write_table
+from quasr_hf.training.run_folder import read_table, write_table
 
 logger = logging.getLogger(__name__)
 

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import torch
 
 from quasr_hf import weighting
 from quasr_hf.corpus.utterance import SPLITS
@@ -15,21 +14,17 @@ from quasr_hf.dataset.weights import ID
 from quasr_hf.errors import QuasrError, needing_extra
 from quasr_hf.processes import own_device
 from quasr_hf.recognition.speech import read_rows, read_speech
-from quasr_hf.study.folder import read_table
 from quasr_hf.study.results import CorpusResults
-from quasr_hf.training.run_folder import write_table
-from quasr_hf.whisper.features import FRAMES_PER_POSITION, fill_window, short_window
+from quasr_hf.training.run_folder import read_table, write_table
+from quasr_hf.whisper.features import FRAMES_PER_POSITION, short_window
 from quasr_hf.whisper.hardware import compute_dtype
 from quasr_hf.whisper.loading import load_whisper
 from quasr_hf.whisper.network import Encoder
-from quasr_hf.whisper.packing import Layout
-from quasr_hf.whisper.store import FeatureStore
 
 logger = logging.getLogger(__name__)
 
 THIRDS = ("low", "medium", "high")
 _MOST_POINTS, _FEWEST_POINTS = 1000, 4  # of a language
-_BATCH = 16
 
 
 def thirds(values: pd.Series) -> np.ndarray:
@@ -86,6 +81,7 @@ def _find_datasets(corpus: CorpusResults, named: Sequence[str | Path]) -> list[O
 
 
 def _encoded(datasets: Sequence[OpenedDataset], ids: set[str], model_name: str) -> dict[str, np.ndarray]:
+    """By id, the mean of the encoder's last states over the clip's own frames."""
     model, device = load_whisper(model_name), own_device()
     encoder = Encoder(model.get_encoder().to(device), compute_dtype(device))
     features: dict[str, np.ndarray] = {}
@@ -93,19 +89,8 @@ def _encoded(datasets: Sequence[OpenedDataset], ids: set[str], model_name: str) 
         rows = read_rows(datasets, split)
         if len(rows) and len(rows := rows[rows[ID].isin(ids)]):
             speech = read_speech(datasets, split, rows, model.config.num_mel_bins)
-            features |= dict(zip(speech.rows[ID], _pooled(encoder, speech.features, device), strict=True))
+            counts = speech.features.frame_counts
+            for number, states in encoder.hear_each(speech.features, list(map(short_window, counts))):
+                own = states[: counts[number] // FRAMES_PER_POSITION]
+                features[speech.rows[ID][number]] = own.float().mean(dim=0).cpu().numpy()
     return features
-
-
-@torch.no_grad()
-def _pooled(encoder: Encoder, clips: FeatureStore, device: torch.device) -> list[np.ndarray]:
-    """The mean of the encoder's last states over each clip's own frames."""
-    order, means = np.argsort(clips.frame_counts).tolist(), {}
-    for start in range(0, len(order), _BATCH):
-        batch = order[start : start + _BATCH]
-        windows = [fill_window(clips[number], short_window(clips.frame_counts[number])) for number in batch]
-        layout = Layout.of([len(window) // FRAMES_PER_POSITION for window in windows]).to(device)
-        states = encoder(torch.cat(windows).to(device), layout).float().cpu().split(layout.lengths)
-        for number, own in zip(batch, states, strict=True):
-            means[number] = own[: clips.frame_counts[number] // FRAMES_PER_POSITION].mean(dim=0).numpy()
-    return [means[number] for number in range(len(clips))]

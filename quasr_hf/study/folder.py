@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import pandas as pd
 from filelock import BaseFileLock, FileLock, Timeout
 
 from quasr_hf.corpus.settings import require_known_format
@@ -18,7 +17,6 @@ from quasr_hf.training.run_folder import is_finished
 
 FORMAT_VERSION = 1
 STUDY_FILE, UTTERANCES_FILE = "study.json", "utterances.csv"
-_TEXT_COLUMNS = ("id", "split", "language", "reference", "hypothesis", "q_scorer", "a_scorer")
 
 
 class Trial(NamedTuple):
@@ -145,19 +143,3 @@ def file_name(name: str) -> str:
     """A name that any file system takes, and that no other name shares."""
     safe = re.sub(r"[^A-Za-z0-9_+-]+", "-", name)[:60]
     return safe if safe == name else f"{safe}-{short_hash(name)[:6]}"
-
-
-def read_table(path: Path) -> pd.DataFrame:
-    """One of our CSV files as it was before writing, without the apostrophes that guard against formulas."""
-    try:
-        table = pd.read_csv(path, dtype=str, keep_default_na=False)
-        for name, cells in table.items():
-            is_text = name in _TEXT_COLUMNS
-            table[name] = (
-                cells.str.replace(r"^'( *[=+@-])", r"\1", regex=True)
-                if is_text
-                else cells.replace("", "nan").astype(float)
-            )
-        return table
-    except (OSError, ValueError) as error:
-        raise QuasrError(f"{path} cannot be read ({error}). Restore it, or delete its folder and repeat.") from error

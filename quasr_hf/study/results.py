@@ -13,7 +13,7 @@ from quasr_hf.corpus.utterance import TRAIN
 from quasr_hf.dataset.weights import ID
 from quasr_hf.errors import QuasrError
 from quasr_hf.recognition.figures import COUNTS, count_errors
-from quasr_hf.study.folder import UTTERANCES_FILE, StudyFolder, Trial, differences, read_table
+from quasr_hf.study.folder import UTTERANCES_FILE, StudyFolder, Trial, differences
 from quasr_hf.study.significance import rates
 from quasr_hf.training import run_folder
 from quasr_hf.training.callback import learnability_by_id
@@ -64,7 +64,7 @@ class CorpusResults:
         """id, language and those of Q, T, A, trust and C that there are. C is the mean over the baseline's seeds."""
         names = {"q_raw": "Q", "t_raw": "T", "a_raw": "A", "trust": "trust"}
         rows = self.utterances[self.utterances["split"] == TRAIN].rename(columns=names)
-        logs = [read_table(own.folders[0] / run_folder.LOSSES_FILE) for own in self.outcomes.get(BASELINE, {}).values()]
+        logs = [run_folder.read_losses(own.folders[0]) for own in self.outcomes.get(BASELINE, {}).values()]
         if logs:
             rows = rows.assign(C=rows[ID].map(learnability_by_id(pd.concat(logs))))
         return rows.dropna(axis="columns", how="all")
@@ -80,7 +80,7 @@ def read_results(study: StudyFolder, record: Mapping[str, Any]) -> list[CorpusRe
 def _read_corpus(study: StudyFolder, name: str, entry: Mapping[str, Any], trials: Sequence[Trial]) -> CorpusResults:
     paths = {fold: study.of_split(name, fold) / UTTERANCES_FILE for fold in sorted({trial.fold for trial in trials})}
     first = next(iter(paths.values()))
-    utterances = read_table(first) if first.is_file() else pd.DataFrame(columns=[ID, "split", "language"])
+    utterances = run_folder.read_table(first) if first.is_file() else pd.DataFrame(columns=[ID, "split", "language"])
     languages = dict(zip(utterances[ID], utterances["language"], strict=True))
     outcomes: dict[str, dict[int, Outcome]] = {trial.method: {} for trial in trials}
     problems: dict[str, dict[int, str]] = {trial.method: {} for trial in trials}
@@ -95,8 +95,7 @@ def _read_corpus(study: StudyFolder, name: str, entry: Mapping[str, Any], trials
 
 
 def _read_outcome(folders: Sequence[Path], languages: Mapping[str, str]) -> Outcome:
-    tables = [read_table(folder / run_folder.PREDICTIONS_FILE) for folder in folders]
-    predictions = pd.concat(tables, ignore_index=True)
+    predictions = pd.concat(map(run_folder.read_predictions, folders), ignore_index=True)
     predictions["language"] = predictions[ID].map(languages)
     if predictions["language"].isna().any():
         raise QuasrError(f"{folders[0]} has utterances that its study's {UTTERANCES_FILE} lacks. Restore that file.")

@@ -14,7 +14,7 @@ from quasr_hf.processes import own_device
 from quasr_hf.recognition.evaluation import HELD_OUT_SPLITS, Evaluation, evaluate_speech
 from quasr_hf.recognition.rubric import LanguageErrors, Rubric
 from quasr_hf.recognition.speech import read_rows, read_speech
-from quasr_hf.training.run_folder import LABELS_FILE, read_run, read_trained_ids
+from quasr_hf.training.run_folder import LABELS_FILE, read_run, read_table, read_trained_ids
 from quasr_hf.whisper.hardware import compute_dtype
 from quasr_hf.whisper.loading import Recogniser
 
@@ -62,8 +62,8 @@ def _unseen(rows: pd.DataFrame, run: Path, split: str) -> pd.DataFrame:
         return rows
     seen = rows[ID].isin(read_trained_ids(run))
     if (run / LABELS_FILE).is_file() and {"recording", "start", "end"} <= set(rows):
-        labels = pd.read_csv(run / LABELS_FILE, dtype={"source_file": str}, keep_default_na=False)
-        labels["recording"] = [Path(name.removeprefix("'")).stem for name in labels["source_file"]]
+        labels = read_table(run / LABELS_FILE, "source_file", "start", "end")
+        labels["recording"] = [Path(name).stem for name in labels["source_file"]]
         pairs = rows[[ID, "recording", "start", "end"]].merge(labels, on="recording", suffixes=("", "_heard"))
         seen |= rows[ID].isin(pairs[ID][(pairs["start"] < pairs["end_heard"]) & (pairs["start_heard"] < pairs["end"])])
     if seen.any():

@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from quasr_hf.dataset.weights import ID, WEIGHT
+from quasr_hf.recognition.speech import Speech
 from quasr_hf.training.batches import EpochRandom
 from quasr_hf.training.loss import IGNORED
 from quasr_hf.whisper.features import FULL_WINDOW_FRAMES
 from quasr_hf.whisper.store import FeatureStore
+from quasr_hf.whisper.vocabulary import Speller, Vocabulary
 
 _STRETCH = 0.12
 _MASKS = 2  # of mel bins, and as many of frames
@@ -28,6 +30,16 @@ class Examples(torch.utils.data.Dataset):
     weights: Sequence[float] | None = None
     augmenting: EpochRandom | None = None
 
+    @classmethod
+    def of(cls, speech: Speech, speller: Speller, vocabulary: Vocabulary) -> Self:
+        """Text that overruns the decoder, as only held-out text can, is cut."""
+        prefixes = {language: speller.prefix(code) for language, code in vocabulary.language_tokens.items()}
+        targets = [
+            [*prefixes[language], *speller.spell(text, vocabulary.by_character)[: speller.room], speller.end_id]
+            for language, text in zip(speech.rows["language"], speech.rows["text"], strict=True)
+        ]
+        return cls(speech.rows[ID].tolist(), speech.features, targets, len(speller.prefix("en")))
+
     def __len__(self) -> int:
         return len(self.ids)
 
@@ -35,19 +47,21 @@ class Examples(torch.utils.data.Dataset):
         features = self.features[number]
         if self.augmenting:
             features = augment(features, self.augmenting.for_row(number, "augment"))
-        return {"input_features": features, "labels": self.targets[number]}
+        labels = np.array(self.targets[number][1:])
+        labels[: self.prefix_length - 1] = IGNORED  # the prefix is forced, and never predicted
+        return {"input_features": features, "decoder_input_ids": self.targets[number][:-1], "labels": labels}
 
     @property
     def columns(self) -> dict[str, list[Any]]:
         return {ID: list(self.ids)} | ({} if self.weights is None else {WEIGHT: list(self.weights)})
 
     def collate(self, rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
-        """Features stay an unpadded list. Labels leave out the prefix, which is forced and never predicted."""
-        targets = np.full((len(rows), max(len(row["labels"]) for row in rows)), IGNORED)
-        for target, row in zip(targets, rows, strict=True):
-            target[: len(row["labels"])] = row["labels"]
-        tokens, labels = targets[:, :-1].clip(min=0), targets[:, 1:].copy()
-        labels[:, : self.prefix_length - 1] = IGNORED
+        """Features stay an unpadded list."""
+        labels = np.full((len(rows), max(len(row["labels"]) for row in rows)), IGNORED)
+        tokens = np.zeros_like(labels)
+        for number, row in enumerate(rows):
+            length = len(row["labels"])
+            tokens[number, :length], labels[number, :length] = row["decoder_input_ids"], row["labels"]
         return {
             "input_features": [row["input_features"] for row in rows],
             "decoder_input_ids": torch.from_numpy(tokens),

@@ -12,8 +12,9 @@ import pandas as pd
 
 from quasr_hf.corpus.settings import require_known_format
 from quasr_hf.errors import QuasrError
-from quasr_hf.files import flush_to_disk, locked, write_csv, write_json
+from quasr_hf.files import flush_to_disk, locked, unguarded, write_csv, write_json
 from quasr_hf.processes import on_main_process
+from quasr_hf.whisper.saved_files import read_object, reading, require_shape
 
 FORMAT_VERSION = 1
 RUN_FILE = "run.json"  # written last: a folder that has it is whole
@@ -24,6 +25,19 @@ BASELINE_FOLDER, TEACHER_FOLDER = "baseline", "teacher"
 CHECKPOINTS_FOLDER, LABELLING_FOLDER = "checkpoints", "labelling"
 RUNS = Path("runs")
 _REQUEST_FILE, _LOCK_FILE = "request.json", ".lock"
+_PREDICTION_COLUMNS = ["id", "split", "reference", "hypothesis"]
+_TEXT_COLUMNS = (*_PREDICTION_COLUMNS, "language", "source_file", "text", "q_scorer", "a_scorer")
+_ACCESS_SHAPE = {
+    **dict.fromkeys(("level", "rights", "licence", "citation"), str),
+    **dict.fromkeys(("needs_rebuild", "keep_speaker_names"), bool),
+    **dict.fromkeys(("closed", "blocked", "items"), list),
+}
+_RUN_SHAPE = {
+    "variant": str,
+    "settings": {"model": str},
+    "trained_on": {"utterances": int, "hours": int | float},
+    "datasets": [{"name": str, "synthetic": bool, "content_hash": str, "access": _ACCESS_SHAPE}],
+}
 
 
 def is_finished(folder: Path) -> bool:
@@ -37,43 +51,51 @@ def read_run(folder: Path) -> dict[str, Any]:
         unfinished = (folder / _REQUEST_FILE).is_file()
         fix = "Repeat its training command to finish it." if unfinished else "Give a folder made by quasr train."
         raise QuasrError(f"{folder} is not a finished run: it has no {RUN_FILE}. {fix}")
+    with reading(path):
+        record = read_object(path)
+        require_shape(record, {"format_version": int})
     try:
-        record = json.loads(path.read_bytes())
         require_known_format(record["format_version"], FORMAT_VERSION)
-    except (ValueError, KeyError, TypeError) as error:
-        raise QuasrError(f"{path} cannot be read: {error}") from error
+    except QuasrError as error:
+        raise QuasrError(f"{path}: {error}") from error
+    with reading(path):
+        require_shape(record, _RUN_SHAPE)
     return record
 
 
 def read_metrics(folder: Path) -> dict[str, Any]:
-    return json.loads((folder / METRICS_FILE).read_bytes())
+    with reading(folder / METRICS_FILE) as path:
+        return read_object(path)
 
 
-def read_losses(folder: Path, ids: pd.Series) -> pd.DataFrame:
-    return _read_by_id(folder / LOSSES_FILE, ids)
+def read_table(path: Path, *columns: str) -> pd.DataFrame:
+    """What `write_table` was given. With `columns`, those alone."""
+    with reading(path):
+        table = pd.read_csv(path, dtype=str, keep_default_na=False)
+        table = pd.DataFrame({name: table[name] for name in columns or table})
+        for name, cells in table.items():
+            if name in _TEXT_COLUMNS:
+                table[name] = cells.map(unguarded)
+            else:
+                table[name] = cells.replace("", "nan").astype(int if name == "epoch" else float)
+        return table
 
 
-def read_weights(folder: Path, ids: pd.Series) -> pd.DataFrame:
-    return _read_by_id(folder / WEIGHTS_FILE, ids)
+def read_losses(folder: Path) -> pd.DataFrame:
+    return read_table(folder / LOSSES_FILE, "id", "epoch", "loss")
 
 
-def _read_table(path: Path) -> pd.DataFrame:
-    try:
-        return pd.read_csv(path, dtype={"id": str}, keep_default_na=False, index_col="id").reset_index()
-    except ValueError as error:
-        raise QuasrError(f"{path} is damaged ({error}). Restore it, or train again.") from error
+def read_weights(folder: Path) -> pd.DataFrame:
+    return read_table(folder / WEIGHTS_FILE, "id", "weight")
 
 
-def _read_by_id(path: Path, ids: pd.Series) -> pd.DataFrame:
-    table = _read_table(path)
-    # An id that a spreadsheet would take for a formula was written with an apostrophe before it.
-    return table.assign(id=table["id"].where(table["id"].isin(ids), table["id"].str.removeprefix("'")))
+def read_predictions(folder: Path) -> pd.DataFrame:
+    return read_table(folder / PREDICTIONS_FILE, *_PREDICTION_COLUMNS)
 
 
 def read_trained_ids(folder: Path) -> set[str]:
     """Empty for a run from the Hub, whose list of utterances stayed at home."""
-    path = folder / WEIGHTS_FILE
-    return set(_read_table(path)["id"]) if path.is_file() else set()
+    return set(read_table(folder / WEIGHTS_FILE, "id")["id"]) if (folder / WEIGHTS_FILE).is_file() else set()
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
@@ -81,9 +103,8 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
 
 
 def write_predictions(path: Path, evaluations: Mapping[str, Any]) -> None:
-    columns = ["id", "split", "reference", "hypothesis"]
-    tables = [each.predictions.assign(split=split)[columns] for split, each in evaluations.items()]
-    write_csv(path, columns, (row for table in tables for row in table.itertuples(index=False)))
+    tables = [each.predictions.assign(split=split)[_PREDICTION_COLUMNS] for split, each in evaluations.items()]
+    write_csv(path, _PREDICTION_COLUMNS, (row for table in tables for row in table.itertuples(index=False)))
 
 
 def finish(folder: Path, record: Mapping[str, Any]) -> None:
@@ -115,7 +136,7 @@ def find_baseline(folder: Path, key: str) -> Path | None:
         except (QuasrError, OSError):
             continue
         whole = all((candidate / name).is_file() for name in (LOSSES_FILE, METRICS_FILE))
-        if whole and record.get("variant") == "baseline" and record.get("baseline_key") == key:
+        if whole and record["variant"] == "baseline" and record.get("baseline_key") == key:
             return candidate
     return None
 

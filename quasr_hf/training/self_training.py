@@ -22,6 +22,7 @@ from quasr_hf.errors import QuasrError
 from quasr_hf.files import written_whole
 from quasr_hf.processes import on_main_process
 from quasr_hf.recognition.decoding import decode
+from quasr_hf.recognition.speech import Speech
 from quasr_hf.training import run_folder
 from quasr_hf.training.methods import Method
 from quasr_hf.training.preparation import Preparation
@@ -29,7 +30,6 @@ from quasr_hf.training.stages import Run, Stages
 from quasr_hf.training.untranscribed import Untranscribed, usable_pieces
 from quasr_hf.whisper.hardware import precision_of
 from quasr_hf.whisper.loading import Recogniser
-from quasr_hf.whisper.store import FeatureStore
 
 logger = logging.getLogger(__name__)
 
@@ -63,7 +63,7 @@ def self_train(stages: Stages, folder: Path, method: Method, sources: Sequence[U
     ]
     student = prepared.with_model_labels(added)
     stages = Stages(student, student.tuning())
-    weights = run_folder.read_weights(teacher, prepared.rows[TRAIN][ID])
+    weights = run_folder.read_table(teacher / run_folder.WEIGHTS_FILE)
     by_id = pd.concat([weights.set_index(ID)["weight"], labels.set_index(ID)["trust"]])
     logger.info("Training on the transcripts and %s model-labelled pieces.", f"{len(labels):,}")
     examples = stages.tuning.examples(stages.tuning.train.rows[ID].map(by_id).tolist())
@@ -103,21 +103,15 @@ def _label(pieces: Dataset, teacher: Recogniser, stages: Stages) -> pd.DataFrame
     """The most trusted of the teacher's transcripts, with each one's `row` among the pieces."""
     args, table = stages.prepared.args, pieces.remove_columns("audio").to_pandas()
     table["row"] = table.index
-    usable: list[bool] = []
-
-    def clips() -> Any:
-        for clip in ClipReader(pieces).read(table.index.tolist()):
-            usable.append(isinstance(clip, np.ndarray))
-            yield from [clip] * usable[-1]
-
-    features = FeatureStore(clips(), teacher.model.config.num_mel_bins)
-    table = table[usable]
+    clips = ClipReader(pieces).read(table.index.tolist())
+    speech = Speech.of(table, clips, teacher.model.config.num_mel_bins, "the untranscribed audio")
+    table, features = speech.rows, speech.features
     logger.info("Labelling %.2f hours of untranscribed speech.", features.hours)
     teacher.model.to(args.device)
     hypotheses = decode(teacher, features, table["language"].tolist(), precision_of(args))
     table = table.assign(text=[each.text for each in hypotheses])
     table = table[[bool(each.text) and not each.looped for each in hypotheses]]
-    table = table.assign(trust=_trust(pieces.select(table["row"]), table["text"], stages.prepared) if len(table) else 0)
+    table = table.assign(trust=_trust(pieces, table, stages.prepared))
     table = table[table["trust"] >= _LEAST_TRUST].sort_values("trust", ascending=False, kind="stable")
     table = table[
         (table["end"] - table["start"]).cumsum() <= _MOST_LABELLED * 3600 * stages.tuning.train.features.hours
@@ -130,22 +124,26 @@ def _label(pieces: Dataset, teacher: Recogniser, stages: Stages) -> pd.DataFrame
     return table.sort_values("row")[[ID, "source_file", "start", "end", "text", "trust", "row"]]
 
 
-def _trust(pieces: Dataset, texts: pd.Series, prepared: Preparation) -> np.ndarray:
+def _trust(pieces: Dataset, labels: pd.DataFrame, prepared: Preparation) -> pd.Series:
     """As for any held-out transcript: by a scorer fitted on people's transcripts alone, which the teacher is not."""
-    rows = prepared.rows[TRAIN]
-    people = []
-    for number, own in rows.groupby("dataset"):
-        split = prepared.datasets[number].splits[TRAIN].select(own["row"]).select_columns("audio")
-        split = split.add_column("text", own["text"].tolist()).add_column("language", own["language"].tolist())
-        people.append(split)
-    labelled = pieces.select_columns([ID, "audio", "language"]).add_column("text", texts.tolist())
-    splits = DatasetDict({TRAIN: concatenate_datasets(people), "labelled": labelled})
-    scored = add_scores(splits, orthography=prepared.datasets[0].orthography)["labelled"]
-    if "trust" not in scored.column_names:
-        logger.warning("There are too few transcripts to judge the model's labels by, so all count half.")
-        return np.full(len(texts), 0.5)
-    trust = pd.Series(scored["trust"][:], scored[ID][:], dtype=float).fillna(0.5)
-    return trust.reindex(pieces[ID][:], fill_value=0).to_numpy()
+    rows, trust = prepared.rows[TRAIN], pd.Series(0.0, labels[ID])
+    for language, own in labels.groupby("language"):
+        transcribed = rows[rows["language"] == language]
+        people = [_spoken(prepared.datasets[n].splits[TRAIN], each) for n, each in transcribed.groupby("dataset")]
+        splits = DatasetDict({TRAIN: concatenate_datasets(people), "labelled": _spoken(pieces, own)})
+        scored = add_scores(splits, orthography=transcribed["orthography"].iloc[0])["labelled"]
+        if "trust" not in scored.column_names:
+            logger.warning("%s has too few transcripts to judge the model's labels by, so all count half.", language)
+        trust[scored[ID][:]] = scored["trust"][:] if "trust" in scored.column_names else 0.5
+    return labels[ID].map(trust)
+
+
+def _spoken(split: Dataset, rows: pd.DataFrame) -> Dataset:
+    """The audio of these rows of the split, with their text."""
+    audio = split.select(rows["row"]).select_columns("audio")
+    for name in (ID, "text", "language"):
+        audio = audio.add_column(name, rows[name].tolist())
+    return audio
 
 
 def _as_dataset(source: Untranscribed, rows: Dataset, prepared: Preparation) -> OpenedDataset:

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +43,7 @@ def finished_run(folder: Path, prepared: Preparation) -> Run | None:
             return None
         logger.info("This run is finished already, with the same data and settings, so nothing is trained.")
         rows = prepared.rows[TRAIN]
-        weights = run_folder.read_weights(folder, rows[ID]).set_index(ID)["weight"]
+        weights = run_folder.read_weights(folder).set_index(ID)["weight"]
         weighted = rows.assign(weight=rows[ID].map(weights)).dropna(subset="weight")
         return Run(folder, run_folder.read_metrics(folder), weighted if weights.ne(1).any() else None)
 
@@ -59,27 +60,27 @@ class Stages:
 
     def run(self, folder: Path, method: Method, evaluate_untuned: bool = False) -> Run:
         compared = {"untuned": self.untuned(folder)} if evaluate_untuned else {}
-        baseline = None if method.variant == BASELINE else self.baseline(folder, required=method.needs_baseline)
-        losses = None
-        if found := baseline:
-            compared |= self.comparison_with(found)
-            if method.needs_baseline:
-                losses = on_main_process(lambda: run_folder.read_losses(found, self.tuning.train.rows[ID]))
-        return self._train_into(folder, method, compared, losses)
+        errors, losses = ({}, None) if method.variant == BASELINE else self.baseline(folder, method)
+        return self._train_into(folder, method, compared | errors, losses)
 
-    def baseline(self, folder: Path, required: bool) -> Path | None:
-        """A finished baseline with this data, settings and seed. If it is required and absent, it is trained."""
-        found = on_main_process(lambda: run_folder.find_baseline(folder, self.prepared.record["baseline_key"]))
-        if found:
+    def find_baseline(self, folder: Path) -> Path | None:
+        """A finished one with this data, settings and seed."""
+        return on_main_process(lambda: run_folder.find_baseline(folder, self.prepared.record["baseline_key"]))
+
+    def baseline(self, folder: Path, method: Method) -> tuple[dict[str, Any], pd.DataFrame | None]:
+        """The baseline's errors, as `write` takes them, if there is one.
+
+        Where the method needs its losses, they are given too, and it is trained if need be.
+        """
+        if found := self.find_baseline(folder):
             logger.info("Reusing the baseline in %s: it has the same data, settings and seed.", found)
-        elif required:
+        elif method.needs_baseline:
             found = self._train_into(folder / run_folder.BASELINE_FOLDER, Method(BASELINE), {}).folder
-        return found
-
-    def comparison_with(self, baseline: Path) -> dict[str, Any]:
-        """The baseline's errors, as `write` takes them."""
-        metrics = on_main_process(lambda: run_folder.read_metrics(baseline))
-        return {BASELINE: {split: metrics[split] for split in self.tuning.held_out}}
+        else:
+            return {}, None
+        metrics = on_main_process(partial(run_folder.read_metrics, found))
+        losses = on_main_process(partial(run_folder.read_losses, found)) if method.needs_baseline else None
+        return {BASELINE: {split: metrics[split] for split in self.tuning.held_out}}, losses
 
     def untuned(self, folder: Path) -> dict[str, Any]:
         logger.info("Decoding with the untuned model.")

@@ -51,10 +51,10 @@ def _group_rows(measured: Sequence[Mapping[str, Any]], key: str, indent: str) ->
     groups = [each.get(key, {}) for each in measured]
     sizes = {name: sum(own[name]["utterances"] for own in groups if name in own) for each in groups for name in each}
     names = sorted(sizes, key=lambda name: -sizes[name]) if len(sizes) > 1 else []
-    return [[indent + _shortened(name), *_cells([own.get(name) for own in groups])] for name in names]
+    return [[indent + shortened(name), *_cells([own.get(name) for own in groups])] for name in names]
 
 
-def _shortened(name: str) -> str:
+def shortened(name: str) -> str:
     """Common Voice names a speaker with 128 characters."""
     return name if len(name) <= _NAME_WIDTH else f"{name[: _NAME_WIDTH - 9]}…{name[-8:]}"
 

@@ -13,7 +13,6 @@ from transformers import set_seed
 
 from quasr_hf.corpus.utterance import TRAIN
 from quasr_hf.dataset.folder import OpenedDataset
-from quasr_hf.dataset.weights import ID
 from quasr_hf.errors import QuasrError
 from quasr_hf.processes import on_main_process
 from quasr_hf.recognition.evaluation import Evaluation, evaluate_speech
@@ -51,7 +50,6 @@ class Tuning:
         self._speller = speller = Speller(self._processor.tokenizer, self._base)
         languages = sorted({language for table in rows.values() for language in table["language"]})
         self.language_tokens = assign_language_tokens(languages, recipe.stand_ins)
-        prefixes = {language: speller.prefix(code) for language, code in self.language_tokens.items()}
 
         mel_bins = self._base.config.num_mel_bins
         self.train = read_speech(datasets, TRAIN, rows[TRAIN], mel_bins, speller.fits_decoder)
@@ -59,11 +57,7 @@ class Tuning:
             split: read_speech(datasets, split, table, mel_bins) for split, table in rows.items() if split != TRAIN
         }
         self.vocabulary = self._fit_vocabulary(recipe.character_targets, recipe.restricted_softmax)
-        self._targets = [
-            [*prefixes[language], *speller.spell(text, self.vocabulary.by_character), speller.end_id]
-            for language, text in zip(self.train.rows["language"], self.train.rows["text"], strict=True)
-        ]
-        self._prefix_length = len(prefixes[languages[0]])
+        self._examples = Examples.of(self.train, speller, self.vocabulary)
 
     def _fit_vocabulary(self, by_character: bool, restricted: bool) -> Vocabulary:
         texts = self.train.rows["text"].tolist()
@@ -82,8 +76,7 @@ class Tuning:
         return Recogniser(self._base, self._processor, vocabulary, short_window=False)
 
     def examples(self, weights: Sequence[float] | None = None) -> Examples:
-        ids = self.train.rows[ID].tolist()
-        return Examples(ids, self.train.features, self._targets, self._prefix_length, weights)
+        return replace(self._examples, weights=weights)
 
     def trainer(
         self,

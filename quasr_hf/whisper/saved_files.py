@@ -6,9 +6,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from safetensors.torch import load_file
-from torch import Tensor
-
 from quasr_hf.corpus.formats.decoding import read_bytes
 from quasr_hf.errors import QuasrError
 
@@ -32,13 +29,27 @@ def require(holds: object, problem: str) -> None:
         raise ValueError(problem)
 
 
+def require_shape(content: Any, shape: Any, name: str = "its content") -> None:
+    """A shape is a type, a dict of shapes, or a list of the one shape that one or more entries have."""
+    require(isinstance(content, type(shape) if isinstance(shape, dict | list) else shape), f"{name} is of a wrong kind")
+    if isinstance(shape, dict):
+        for key, inner in shape.items():
+            require_shape(content[key], inner, key)
+    elif isinstance(shape, list):
+        require(content, f"{name} is empty")
+        for entry in content:
+            require_shape(entry, shape[0], name)
+
+
 def read_object(path: Path) -> dict[str, Any]:
     content = json.loads(read_bytes(path))
     require(isinstance(content, dict), "it is not a JSON object")
     return content
 
 
-def read_tensors(path: Path) -> dict[str, Tensor]:
+def read_tensors(path: Path) -> dict[str, Any]:
+    from safetensors.torch import load_file  # loads torch, which a report or a push does without
+
     tensors = load_file(path)
     require(all(each.isfinite().all() for each in tensors.values()), "some weights are not numbers")
     return tensors

@@ -10,8 +10,15 @@ from quasr_hf.corpus.access import CLOSED
 from quasr_hf.dataset.folder import is_built, open_dataset
 from quasr_hf.errors import QuasrError
 from quasr_hf.publishing.run_access import TrainingInput, permitted_inputs
-from quasr_hf.publishing.run_upload import REQUIRED_FILES, names_to_hide, read_json, renamed, shared_base, shared_record
-from quasr_hf.training.run_folder import METRICS_FILE, RUN_FILE, read_run
+from quasr_hf.publishing.run_upload import (
+    local_paths,
+    names_to_hide,
+    renamed,
+    require_files,
+    shared_base,
+    shared_record,
+)
+from quasr_hf.training.run_folder import read_metrics, read_run
 
 logger = logging.getLogger(__name__)
 
@@ -26,26 +33,14 @@ class Provenance:
 
     @classmethod
     def of(cls, run: Path, inputs: Sequence[TrainingInput], base_model: str | None = None) -> Self:
-        if missing := [name for name in (*REQUIRED_FILES, "generation_config.json") if not (run / name).is_file()]:
-            raise QuasrError(f"{run} has lost {', '.join(missing)}. Restore it, or train again.")
-        trained_from = read_json(run / "adapter_config.json")["base_model_name_or_path"]
-        record = shared_record(read_run(run), inputs, shared_base(trained_from, base_model))
-        metrics, names = read_json(run / METRICS_FILE), names_to_hide(inputs)
-        places = [run.resolve(), Path(trained_from), *(each.folder.resolve() for each in inputs if each.folder)]
-        local_paths = [str(place) for place in places if place.is_absolute()]
-        return cls(inputs, renamed(record, names), renamed(metrics, names), names, local_paths)
-
-
-def recorded_datasets(run: Path) -> list[Mapping[str, Any]]:
-    entries = read_run(run).get("datasets")
-    if not entries or not all("access" in entry for entry in entries):
-        raise QuasrError(f"{run / RUN_FILE} does not record the access to its data. Restore it, or train again.")
-    return entries
+        require_files(run, "generation_config.json")
+        record, names = shared_record(read_run(run), inputs, shared_base(run, base_model)), names_to_hide(inputs)
+        return cls(inputs, renamed(record, names), renamed(read_metrics(run), names), names, local_paths(run, inputs))
 
 
 def inputs_for_own_use(run: Path, moved: Sequence[Path]) -> list[TrainingInput]:
     """A model that may not be pushed can still be exported for use at home, marked as closed."""
-    entries = recorded_datasets(run)
+    entries = read_run(run)["datasets"]
     try:
         return permitted_inputs(run, entries, moved, public=False)
     except QuasrError as refusal:

@@ -15,7 +15,7 @@ from quasr_hf.publishing.report.charts import curves, histogram, round_up
 from quasr_hf.recognition.figures import COUNTS, also_in_train, count_errors, pooled_rates
 from quasr_hf.recognition.rubric import Rubric
 from quasr_hf.recognition.rubric.tables import CAVEAT, dimensions_of
-from quasr_hf.training.run_folder import LOSSES_FILE, PREDICTIONS_FILE, WEIGHTS_FILE, read_run
+from quasr_hf.training.run_folder import read_losses, read_predictions, read_run, read_weights
 from quasr_hf.weighting import COMPONENTS
 
 _WORST_SHOWN = 15
@@ -23,15 +23,15 @@ _WORST_SHOWN = 15
 
 def describe_run(folder: Path, dataset: OpenedDataset, clips: pd.DataFrame) -> dict[str, Any]:
     run = read_run(folder)
-    weights = _read(folder / WEIGHTS_FILE, {"weight": float}, clips)
+    weights = _about(clips, read_weights(folder))
     if weights.empty:
         names = ", ".join(each["name"] for each in run["datasets"])
         raise QuasrError(
             f"{folder} was trained on {names}, and on no clip of {dataset.name}. Give a run on this dataset."
         )
-    losses = _read(folder / LOSSES_FILE, {"epoch": int, "loss": float}, clips)
-    predictions = _read(folder / PREDICTIONS_FILE, dict.fromkeys(("split", "reference", "hypothesis"), str), clips)
-    predictions = _with_errors(predictions)
+    losses = _about(clips, read_losses(folder))
+    predictions = _about(clips, read_predictions(folder))
+    predictions[COUNTS] = count_errors(predictions["reference"], predictions["hypothesis"])
     test, validation = (predictions[predictions["split"] == split] for split in (TEST, VALIDATION))
     rubric = Rubric(clips[clips["split"] == TRAIN].assign(orthography=dataset.orthography))
     weight = weights["weight"]
@@ -64,23 +64,10 @@ def describe_run(folder: Path, dataset: OpenedDataset, clips: pd.DataFrame) -> d
     }
 
 
-def _read(path: Path, columns: dict[str, type], clips: pd.DataFrame) -> pd.DataFrame:
+def _about(clips: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
     """The rows about these clips, by utterance key, with `language`, `speaker` and `wrong` added."""
-    try:
-        table = pd.read_csv(path, usecols=["id", *columns], dtype={"id": str, **columns}, keep_default_na=False)
-    except (OSError, ValueError) as error:
-        raise QuasrError(f"{path} cannot be read ({error}). Restore it, or leave out --run.") from error
     table.index = pd.Index(map(key_of, table["id"]), dtype=clips.index.dtype)
     return table.join(clips[["language", "speaker", "wrong"]], how="inner")
-
-
-def _with_errors(predictions: pd.DataFrame) -> pd.DataFrame:
-    # Text that a spreadsheet would take for a formula was written with an apostrophe before it.
-    references, hypotheses = (
-        predictions[column].str.replace(r"^'([-=+@])", r"\1", regex=True) for column in ("reference", "hypothesis")
-    )
-    counted = pd.DataFrame(count_errors(references, hypotheses), predictions.index, COUNTS)
-    return predictions.assign(reference=references, hypothesis=hypotheses, **counted)
 
 
 def _rates(counts: pd.DataFrame) -> pd.DataFrame:
