@@ -48,9 +48,9 @@ _COLUMNS = {
     "a_note": "why an utterance could not be aligned",
     "trust": "calibrated probability that the transcript matches the audio",
 }
-# An underscore within a word means nothing, and nor do the signs of a list or a rule later in a line.
-_MARKDOWN = re.compile(r"[\\`*\[\]|#~$]|(?<![^\W_])_|_(?![^\W_])|^[-+]")
-_LIST_NUMBER = re.compile(r"^\d+(?=[.)](?: |$))")
+# An underscore within a word means nothing.
+_MARKDOWN = re.compile(r"[\\`*\[\]|#~$]|(?<![^\W_])_|_(?![^\W_])")
+_LIST_START = re.compile(r"^(?=[-+])|^\d+(?=[.)](?: |$))")  # up to the sign of a list or a rule
 _SEAL = "<!-- Written by quasr_hf. A build replaces this file unless it has been edited. {} -->\n"
 
 
@@ -166,5 +166,9 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 def plain(text: str) -> str:
     """Text from a corpus stays text: it opens no tag, link, table cell, list, code block or formula."""
-    escaped = _MARKDOWN.sub(r"\\\g<0>", html.escape(" ".join(text.split()), quote=False))
-    return _LIST_NUMBER.sub(r"\g<0>\\", escaped)
+    return _LIST_START.sub(r"\g<0>\\", plain_within_line(text))
+
+
+def plain_within_line(text: str) -> str:
+    """For where no list can begin, so that a number keeps its bare sign."""
+    return _MARKDOWN.sub(r"\\\g<0>", html.escape(" ".join(text.split()), quote=False))

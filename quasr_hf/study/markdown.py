@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from quasr_hf.dataset.card import plain
+from quasr_hf.dataset.card import plain, plain_within_line
 from quasr_hf.recognition.intervals import FEWEST_UTTERANCES
 from quasr_hf.study.results import METRICS, NOT_RUN
 from quasr_hf.study.significance import UNCLEAR
@@ -106,8 +106,8 @@ class Report:
         lacking = self.tables["results"].query("status != 'finished'").fillna({"error": NOT_RUN})
         if len(lacking):
             yield "### Runs with no result"
-            yield "\n".join(
-                plain(f"- {method} on {dataset}, seed {', '.join(map(str, own['seed']))}: {error}")
+            yield _bullets(
+                f"{method} on {dataset}, seed {', '.join(map(str, own['seed']))}: {error}"
                 for (dataset, method, error), own in lacking.groupby(["dataset", "method", "error"], sort=False)
             )
 
@@ -116,8 +116,8 @@ class Report:
         if len(rows):
             together = f", which hold for all {len(rows)} comparisons at once" * (len(rows) > 1)
             yield f"Differences in test {self.metric.upper()}, in points, with 95% intervals{together}:"
-            yield "\n".join(
-                plain(f"- {method} is {'; '.join(map(_clause, own.to_dict('records')))}.")
+            yield _bullets(
+                f"{method} is {'; '.join(map(_clause, own.to_dict('records')))}."
                 for method, own in rows.groupby("method", sort=False)
             )
 
@@ -140,10 +140,9 @@ class Report:
         rows = self.tables["confusions"].merge(wanted, on=keys).replace({"said": {" ": "␣"}, "heard": {" ": "␣"}})
         if len(rows):
             yield "The commonest substitutions (said → heard, times a run), for the reference and the best method."
-            yield "\n".join(
-                plain(f"- {method} on {dataset}, {unit}s: ")
-                + " "
-                + plain(", ".join(f"{r.said} → {r.heard} ({r[-1]:.0f})" for r in own[:_CONFUSIONS_SHOWN].itertuples()))
+            yield _bullets(
+                f"{method} on {dataset}, {unit}s: "
+                + ", ".join(f"{r.said} → {r.heard} ({r[-1]:.0f})" for r in own[:_CONFUSIONS_SHOWN].itertuples())
                 for (dataset, method, unit), own in rows.groupby([*keys, "unit"], sort=False)
             )
 
@@ -165,6 +164,10 @@ def _clause(row: Mapping[Any, Any]) -> str:
     return f"{row['verdict']} {link} {row['reference']} on {row['dataset']} ({row['difference']:+.2f}, {interval})"
 
 
+def _bullets(lines: Iterable[str]) -> str:
+    return "\n".join(f"- {plain(line)}" for line in lines)
+
+
 def _widened(rows: pd.DataFrame, keys: list[str], names: str, values: str) -> pd.DataFrame:
     """A column for each name. Rows and columns stay in order."""
     wide = rows.pivot(index=keys, columns=names, values=values)[rows[names].unique()]
@@ -184,7 +187,7 @@ def _listing(rows: pd.DataFrame, digits: Mapping[str, int], otherwise: int = 0) 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     """Padded, so that it reads well in a terminal too."""
-    lines = [[plain(str(cell)) for cell in line] for line in (header, *rows)]
+    lines = [[plain_within_line(str(cell)) for cell in line] for line in (header, *rows)]
     widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)

@@ -82,8 +82,9 @@ def test_the_winner_is_picked_on_validation_and_any_method_can_be_the_reference(
     assert tables["summary"].query("chosen")["method"].tolist() == ["AQ"]  # another is better on test
     assert tables["comparisons"].query("metric == 'cer'")["verdict"].tolist() == ["worse", "better"]
     report = (study.path / "report.md").read_text(encoding="utf-8")
-    assert "- baseline is worse than AQ on both (+20.00, from +20.00 to +20.00)." in report
-    assert "lucky\\|&lt;b&gt; on both, seed 3: Training diverged." in report
+    assert "\n- baseline is worse than AQ on both (+20.00, from +20.00 to +20.00)." in report
+    assert "| +20.00 (" in report and "\n\\-" not in report
+    assert "\n- lucky\\|&lt;b&gt; on both, seed 3: Training diverged." in report
     assert "2 of 3" in report
 
 
