@@ -1,10 +1,16 @@
 """Usable copies of what each format version stored. See tests/stored/README.md."""
 
+import json
 import lzma
 import shutil
 from pathlib import Path
 
 STORED = Path(__file__).parent / "stored"
+
+
+def run_record():
+    """A whole run.json, for run folders that a test makes up."""
+    return json.loads((STORED / "1" / "run" / "run.json").read_bytes())
 
 
 def copy_of_dataset(folder, version=1):

@@ -25,6 +25,7 @@ from quasr_hf.whisper.vocabulary import Vocabulary
 from tests.corpora import write_sound, write_text
 from tests.drafting.segmented import write_segmented
 from tests.miniature import save_whisper, with_lora
+from tests.stored_examples import run_record
 
 LETTERS_SPACE_AND_END = [*range(64, 70), 220, 50257]
 
@@ -40,7 +41,7 @@ def model(tmp_path_factory):
 def run(model, tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")
     model.save(folder)
-    write_text(folder / "run.json", json.dumps({"format_version": 1}))
+    write_text(folder / "run.json", json.dumps(run_record()))
     return folder
 
 

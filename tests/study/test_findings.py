@@ -11,9 +11,11 @@ from quasr_hf import QuasrError, run_study
 from quasr_hf.study.analysis import count_edits
 from quasr_hf.study.folder import StudyFolder, Trial
 from quasr_hf.training.run_folder import finish, write_table
+from tests.stored_examples import run_record
 
 SETTINGS = {"model": "some/whisper", "num_train_epochs": 2}
-DATASETS = [{"name": name, "folder": None, "synthetic": False, "content_hash": name} for name in ("big", "small")]
+ENTRY = run_record()["datasets"][0] | {"folder": None, "synthetic": False}
+DATASETS = [ENTRY | {"name": name, "content_hash": name} for name in ("big", "small")]
 LANGUAGES = {"train": ["erk"] * 6, "validation": ["erk"] * 10, "test": ["erk"] * 30 + ["llp"] * 10}
 # Of the ten letters of each utterance, how many are wrong: on validation, and on test in erk and in llp.
 WRONG = {"baseline": (5, 4, 8), "AQ": (2, 3, 5), "lucky|<b>": (3, 1, 1)}
@@ -30,7 +32,8 @@ def write_run(study, trial, rows, settings=SETTINGS):
         folder / "sample_losses.csv", ids.assign(epoch=1, loss=-pd.Series([0.4, 0.5, 0.6, 0.7, 0.8, 0.9]).map(math.log))
     )
     training = {"steps": 4, "utterances_per_step": 16, "hours_heard": 1.0, "seconds": trial.seed}
-    finish(folder, {"variant": trial.method, "settings": settings, "datasets": DATASETS, "training": training})
+    record = {"variant": trial.method, "settings": settings, "datasets": DATASETS, "training": training}
+    finish(folder, run_record() | record)
 
 
 @pytest.fixture

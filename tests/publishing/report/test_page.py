@@ -12,7 +12,7 @@ from quasr_hf import QuasrError, write_report
 from quasr_hf.publishing.report import page
 from tests.corpora import build, find_tone, tones, write_sound, write_table, write_text
 from tests.reviewing import build_scored, decision, save
-from tests.stored_examples import STORED
+from tests.stored_examples import run_record
 
 
 def report(folder, **options):
@@ -76,7 +76,7 @@ def test_the_least_trusted_get_their_own_sound_within_the_limit(tmp_path, monkey
 def write_run(folder, rows):
     """Rows 0 to 2 are trained on, 3 to 5 tested, and one more row belongs to another dataset."""
     ids = [*(row["id"] for row in rows), "llp-other"]
-    run = json.loads((STORED / "1" / "run" / "run.json").read_bytes())
+    run = run_record()
     datasets = [run["datasets"][0] | {"name": name, "folder": str(folder)} for name in ("corpus", "other")]
     run |= {"variant": "AQ", "settings": {"model": str(folder)}, "datasets": datasets}
     write_text(folder / "run.json", json.dumps(run))
