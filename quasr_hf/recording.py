@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import soundfile
@@ -102,8 +103,9 @@ def open_recording(path: Path, scratch: Path | None = None) -> Iterator[Recordin
         except soundfile.LibsndfileError:
             readable = False
         if not readable:
-            decoded = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=scratch))) / "decoded.wav"
-            _decode_with_ffmpeg(path, decoded)
+            # It has no name, so not even a killed command leaves a copy of the recording behind.
+            decoded = stack.enter_context(tempfile.TemporaryFile(dir=scratch))
+            _decode_with_ffmpeg(path, decoded, scratch or Path(tempfile.gettempdir()))
             sound, promised_s = stack.enter_context(soundfile.SoundFile(decoded)), None
         yield Recording(sound, promised_s)
 
@@ -154,7 +156,7 @@ def _stops_early(mp3: Path) -> bool:
         return mp3.stat().st_size - file.tell() > 2048
 
 
-def _decode_with_ffmpeg(path: Path, wav: Path) -> None:
+def _decode_with_ffmpeg(path: Path, decoded: IO[bytes], folder: Path) -> None:
     ffmpeg = shutil.which("ffmpeg")
     if ffmpeg is None:
         raise UnreadableAudio(
@@ -166,10 +168,11 @@ def _decode_with_ffmpeg(path: Path, wav: Path) -> None:
         *("-i", f"file:{path}", "-map", "0:a:0"),
         # Silence fills a late start or a gap in the sound track, so times stay those of the video.
         *("-af", f"aresample={SAMPLE_RATE}:async=1:first_pts=0"),
-        *("-codec:a", "pcm_s16le", "-rf64", "auto", f"file:{wav}"),
+        *("-codec:a", "pcm_s16be", "-f", "au", "pipe:"),  # AU's header can leave the length open
     ]
-    result = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    result = subprocess.run(command, stdout=decoded, stderr=subprocess.PIPE, text=True, errors="replace")
     if result.returncode:
         if "No space left" in result.stderr:
-            raise OSError(f"The disk filled up while {path.name} was being decoded to {wav.parent}.")
+            raise OSError(f"The disk filled up while {path.name} was being decoded to {folder}.")
         raise UnreadableAudio(f"{path.name} is damaged or holds no sound: FFmpeg cannot decode it.")
+    decoded.seek(0)

@@ -56,6 +56,16 @@ def test_an_mp3_with_no_length_header_is_read_to_its_end(tmp_path):
         assert find_tone(recording.read(9.2, 9.8))[2] == 440
 
 
+@needs_ffmpeg
+def test_what_ffmpeg_decodes_has_no_name_that_could_outlive_the_command(tmp_path):
+    wav, scratch = write_sound(tmp_path / "in.wav", rate=16_000, samples=tones(BURSTS, 6, 16_000)), tmp_path / "scratch"
+    subprocess.run(["ffmpeg", "-v", "error", "-i", wav, tmp_path / "a.m4a"], check=True)
+    scratch.mkdir()
+    with open_recording(tmp_path / "a.m4a", scratch) as recording:
+        assert recording.duration_s == pytest.approx(6, abs=0.1)
+        assert not list(scratch.iterdir())
+
+
 def test_without_ffmpeg_the_message_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", "")
     (tmp_path / "a.m4a").write_bytes(b"\0\0\0 ftypM4A ")
