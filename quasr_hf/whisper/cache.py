@@ -1,7 +1,7 @@
 """Loading models from the Hub's cache, with no request once they are there."""
 
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +14,21 @@ def load_pretrained(load: Callable[..., Any], name: str | Path, *files: str, **o
 
     `files` must be cached too: it would do without them in silence, after a download that was cut short.
     """
-    with ExitStack() as restoring:
-        restoring.callback(set_tqdm_hook, set_tqdm_hook(_passing_bar))
+    with passing_bars():
         if not Path(name).is_dir() and all(try_to_load_from_cache(str(name), file) for file in files):
             with suppress(OSError):
                 return load(name, local_files_only=True, **options)
         return load(name, **options)
 
 
-def _passing_bar(bar: Callable[..., Any], arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    """Shown on a terminal alone, and gone once the weights are loaded."""
-    return bar(*arguments, **{**options, "leave": False, "disable": None})
+@contextmanager
+def passing_bars() -> Iterator[None]:
+    """transformers' progress bars are shown on a terminal alone, and gone once they are full."""
+    earlier = set_tqdm_hook(lambda bar, values, options: bar(*values, **{**options, "leave": False, "disable": None}))
+    try:
+        yield
+    finally:
+        set_tqdm_hook(earlier)
 
 
 def load_auto_model(auto_class: Any, name: str, **options: Any) -> Any:

@@ -1,15 +1,17 @@
 """The folder for transformers."""
 
 import shutil
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import torch
 from transformers import pipeline
-from transformers.utils import CONFIG_NAME
+from transformers.utils import CONFIG_NAME, logging
 
 from quasr_hf.publishing.export.plain_whisper import save_processor
 from quasr_hf.publishing.export.runtime import Runtime, Transcriber
+from quasr_hf.whisper.cache import passing_bars
 from quasr_hf.whisper.loading import Recogniser
 
 _CLIP_CALL = """\
@@ -38,6 +40,7 @@ for piece, result in zip(pieces, results):
     print(piece["start"] / 16000, piece["end"] / 16000, result["text"])"""
 
 
+@passing_bars()
 def _save(recogniser: Recogniser, folder: Path) -> None:
     recogniser.model.save_pretrained(folder)
     save_processor(recogniser, folder)
@@ -45,11 +48,15 @@ def _save(recogniser: Recogniser, folder: Path) -> None:
         shutil.copymode(folder / CONFIG_NAME, weights)
 
 
+@passing_bars()
 def _load(folder: Path) -> Transcriber:
     recognise = pipeline("automatic-speech-recognition", str(folder), device="cpu", dtype=torch.float32)
 
     def transcribe(samples: np.ndarray, code: str | None) -> str:
-        return recognise(samples, num_beams=1, **({"language": code} if code else {}))["text"]
+        with ExitStack() as restoring:
+            restoring.callback(logging.set_verbosity, logging.get_verbosity())
+            logging.set_verbosity_error()  # it warns of the way that its own Whisper calls `generate`
+            return recognise(samples, num_beams=1, **({"language": code} if code else {}))["text"]
 
     return transcribe
 
