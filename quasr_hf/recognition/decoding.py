@@ -19,7 +19,7 @@ from quasr_hf.whisper.store import FeatureStore
 
 # The audio's keys and values for one batch. A CPU does best with few; a GPU needs many to be kept busy.
 _BATCH_BYTES = {"cpu": 96 << 20, "cuda": 1 << 30}
-_CTC_WEIGHT, _NGRAM_WEIGHT = 0.4, 0.4  # the decoder's is 1 less the first
+_CTC_WEIGHT, _NGRAM_WEIGHT = 0.3, 0.4  # the decoder's is 1 less the first
 _SILENT_ABOVE = 0.3  # the CTC probability of an empty transcript
 _LOOP = re.compile(r"(.{1,80}?)\1{2,}.{0,80}$", re.DOTALL)
 
