@@ -89,7 +89,7 @@ RUNTIME = Runtime(
     most_tokens=224,
     save=_save,
     load=_load,
-    needs="`pip install faster-whisper`",
+    needs='`pip install faster-whisper "av<19"`',
     greedy_argument="beam_size=1",
     clip_call=_CLIP_CALL,
     recording_call=_RECORDING_CALL,
