@@ -9,7 +9,7 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from quasr_hf.processes import is_main_process, share_out
-from quasr_hf.recognition.opinions import CtcOpinion, DecoderOpinion, NGramOpinion, PatientOpinion, padded_rows
+from quasr_hf.recognition.opinions import CtcOpinion, DecoderOpinion, PatientOpinion, TextOpinion, padded_rows
 from quasr_hf.recognition.search import Opinion, search
 from quasr_hf.whisper.features import FRAMES_PER_POSITION, FRAMES_PER_S, is_steady
 from quasr_hf.whisper.loading import Recogniser
@@ -19,7 +19,7 @@ from quasr_hf.whisper.store import FeatureStore
 
 # The audio's keys and values for one batch. A CPU does best with few; a GPU needs many to be kept busy.
 _BATCH_BYTES = {"cpu": 96 << 20, "cuda": 1 << 30}
-_CTC_WEIGHT, _NGRAM_WEIGHT = 0.3, 0.4  # the decoder's is 1 less the first
+_CTC_WEIGHT = 0.3  # the decoder has the rest
 _SILENT_ABOVE = 0.3  # the CTC probability of an empty transcript
 _LOOP = re.compile(r"(.{1,80}?)\1{2,}.{0,80}$", re.DOTALL)
 
@@ -81,7 +81,7 @@ class _Listener:
         self._softmax = torch.tensor(self._token_ids, device=model.device)
         self._encoder, self._decoder = Encoder(model.get_encoder(), dtype), Decoder(model, dtype, self._softmax)
         self._ctc = recogniser.guides.ctc.to(model.device) if recogniser.guides.ctc and self._beams > 1 else None
-        self._ngrams = recogniser.ngrams if self._beams > 1 else {}
+        self._text_models = recogniser.text_models if self._beams > 1 else {}
 
     def batches(self) -> Iterator[list[int]]:
         """Clips of like length together, longest first, so that they finish together."""
@@ -114,9 +114,8 @@ class _Listener:
             # The decoder never met a clip without words, and would outvote the head on one.
             silent = (ctc.next_scores()[:, 0, end].exp() > _SILENT_ABOVE).tolist()
             limits = [0 if quiet else limit for quiet, limit in zip(silent, limits, strict=True)]
-        if all(code in self._ngrams for code in codes):
-            models = [self._ngrams[code] for code in codes]
-            opinions.append((_NGRAM_WEIGHT, NGramOpinion(models, self._beams, end, self._device)))
+        if all(code in self._text_models for code in codes):
+            opinions.append((1, TextOpinion([self._text_models[code] for code in codes], self._beams, self._device)))
 
         written = search(opinions, torch.tensor(limits, device=self._device), self._beams, end)
         hypotheses = [self._hypothesis(each, limit) for each, limit in zip(written, limits, strict=True)]

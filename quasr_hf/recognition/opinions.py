@@ -1,4 +1,4 @@
-"""The three opinions of a beam search on what comes next: the decoder's, the CTC head's and the n-grams'."""
+"""The three opinions of a beam search on what comes next: the decoder's, the CTC head's and the texts'."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,12 +10,11 @@ from torch.nn import functional
 
 from quasr_hf.recognition.search import IMPOSSIBLE, inherit
 from quasr_hf.whisper.network import Attention, Decoder
-from quasr_hf.whisper.ngrams import NGrams
 from quasr_hf.whisper.packing import Layout, attend_padded, send
+from quasr_hf.whisper.text_model import TextModel
 
 _LEAST_LOG = -40.0  # of a frame's probabilities, so that running totals keep their precision
 _END_MARGIN = 2.0
-_TOKEN_BONUS = 1.5  # about what n-grams charge for a right token; without it they would favour short texts
 
 
 def padded_rows(clips: Layout) -> tuple[Tensor, Tensor]:
@@ -135,25 +134,24 @@ def _held(entries: Tensor, running_total: Tensor) -> Tensor:
     return functional.pad(held, (1, 0), value=IMPOSSIBLE)
 
 
-class NGramOpinion:
+class TextOpinion:
     """Each clip has the model of its own language."""
 
-    def __init__(self, models: Sequence[NGrams], beams: int, end: int, device: torch.device) -> None:
+    def __init__(self, models: Sequence[TextModel], beams: int, device: torch.device) -> None:
         self._models, self._device = list(models), device
-        self._bonus = torch.full((models[0].size,), _TOKEN_BONUS, device=device)
-        self._bonus[end] = 0
-        self._contexts = [[model.start] * beams for model in models]
+        self._states = [[model.start] * beams for model in models]
 
     def next_scores(self) -> Tensor:
-        rows = [list(map(model.probabilities, own)) for model, own in zip(self._models, self._contexts, strict=True)]
-        return send(torch.from_numpy(np.array(rows)), self._device).log() + self._bonus
+        rows = [list(map(model.scores, own)) for model, own in zip(self._models, self._states, strict=True)]
+        return send(torch.from_numpy(np.array(rows)), self._device)
 
     def extend(self, parents: Tensor, tokens: Tensor) -> None:
-        self._contexts = [
-            [(*contexts[parent][1:], token) for parent, token in choices]
-            for contexts, choices in zip(self._contexts, torch.stack([parents, tokens], dim=2).tolist(), strict=True)
+        choices = torch.stack([parents, tokens], dim=2).tolist()
+        self._states = [
+            [model.after(states[parent], token) for parent, token in own]
+            for model, states, own in zip(self._models, self._states, choices, strict=True)
         ]
 
     def keep(self, clips: Tensor) -> None:
         kept = clips.tolist()
-        self._models, self._contexts = [self._models[n] for n in kept], [self._contexts[n] for n in kept]
+        self._models, self._states = [self._models[n] for n in kept], [self._states[n] for n in kept]

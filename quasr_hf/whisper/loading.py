@@ -27,12 +27,11 @@ from quasr_hf.whisper.cache import load_pretrained
 from quasr_hf.whisper.features import FULL_WINDOW_FRAMES, short_window
 from quasr_hf.whisper.file_names import ADAPTER_CONFIG_FILE, ADAPTER_FILE, DECODING_FILE
 from quasr_hf.whisper.guides import Guides
-from quasr_hf.whisper.ngrams import NGrams
 from quasr_hf.whisper.saved_files import read_object, read_tensors, reading, require
+from quasr_hf.whisper.text_model import TextModel
 from quasr_hf.whisper.vocabulary import Speller, Vocabulary
 
 BASE_FOLDER = "base-model"  # in a run folder, it takes the place of the base model that the run names
-_NGRAM_ORDER = 10  # characters
 # No other key is passed on: some, such as `megatron_core`, have PEFT import a module, held back only by its own list.
 _LORA_KEYS = ("r", "lora_alpha", "target_modules", "use_rslora")
 
@@ -101,18 +100,9 @@ class Recogniser:
         return short_window(frames) if self.short_window else FULL_WINDOW_FRAMES
 
     @cached_property
-    def ngrams(self) -> dict[str, NGrams]:
-        """By Whisper language code, over the places of the restricted softmax."""
-        speller = self.speller
-        places = {token: place for place, token in enumerate(self.vocabulary.token_ids or ())}
-
-        def spelt(text: str) -> list[int]:
-            return [places[token] for token in (*speller.spell(text, True), speller.end_id) if token in places]
-
-        return {
-            code: NGrams(list(map(spelt, texts)), len(places), _NGRAM_ORDER)
-            for code, texts in self.guides.texts.items()
-        }
+    def text_models(self) -> dict[str, TextModel]:
+        """By Whisper language code."""
+        return {code: TextModel(texts, self.speller, self.token_ids) for code, texts in self.guides.texts.items()}
 
     @property
     def speller(self) -> Speller:
