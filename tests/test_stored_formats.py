@@ -15,6 +15,7 @@ from quasr_hf.corpus.settings import CorpusSettings, read_settings
 from quasr_hf.dataset.folder import open_dataset
 from quasr_hf.dataset.record import read_record
 from quasr_hf.whisper.loading import Recogniser
+from quasr_hf.whisper.search_weights import SearchWeights
 from tests.corpora import find_tone, tones, write_elan, write_sound
 from tests.stored_examples import STORED, copy_of_dataset, copy_of_run
 
@@ -32,8 +33,13 @@ def dataset(place):
 
 
 @pytest.fixture
-def run(place, miniature_whisper):
-    return copy_of_run(place / "modèle 1", miniature_whisper)
+def version():
+    return 1
+
+
+@pytest.fixture
+def run(place, miniature_whisper, version):
+    return copy_of_run(place / "modèle 1", miniature_whisper, version)
 
 
 def quasr(*arguments):
@@ -92,21 +98,29 @@ def test_the_build_record_of_version_1_places_every_row(dataset):
     assert placed == {id: name for name, split in open_dataset(dataset).splits.items() for id in split["id"]}
 
 
-def test_run_of_version_1(run):
+@pytest.mark.parametrize(
+    ("version", "ctc_layer", "search_weights", "text_tensors"),
+    [(1, None, SearchWeights(0.3, 0, 0.7, -0.55, -1.7), 0), (2, 2, SearchWeights(0.4, 0.4, 0.5, -0.7, -2), 8)],
+)
+def test_run_of_each_version(run, ctc_layer, search_weights, text_tensors):
     recogniser = Recogniser.load(run)
-    vocabulary = recogniser.vocabulary
+    vocabulary, guides = recogniser.vocabulary, recogniser.guides
     assert (recogniser.beams, recogniser.short_window, vocabulary.by_character) == (2, True, True)
     assert (vocabulary.language_tokens, vocabulary.usual_clip_s) == ({"erk": "sw"}, 0.53)
     assert set(recogniser.speller.spell("ŋalu p̃", True)) < set(vocabulary.token_ids)
-    assert sorted(recogniser.guides.texts["sw"]) == sorted(TEXTS[:4])
+    assert sorted(guides.texts["sw"]) == sorted(TEXTS[:4])
+    assert (guides.ctc_layer, guides.weights) == (ctc_layer, search_weights)
 
     adapter = {name.replace(".default", ""): each for name, each in recogniser.model.state_dict().items()}
-    weights = {name: each for name, each in adapter.items() if "lora_" in name} | recogniser.guides.ctc.state_dict()
+    weights = {name: each for name, each in adapter.items() if "lora_" in name} | guides.ctc.state_dict()
     assert len(weights) == 2 * (2 * 6 + 2 * 10) + 12  # A and B for each projection of each layer, and the CTC head
-    for name, found in weights.items():
+    spelling = guides.text_network.state_dict() if guides.text_network else {}
+    assert len(spelling) == text_tensors
+    for name, found in [*weights.items(), *spelling.items()]:
         assert torch.equal(found.flatten(), ((torch.arange(found.numel()) + len(name)) % 7 - 3) / 64), name
 
 
+@pytest.mark.parametrize("version", [1, 2])
 def test_every_command_takes_them_moved_to_paths_with_spaces_and_accents(dataset, run, place, monkeypatch):
     monkeypatch.setattr("quasr_hf.publishing.export.writing.take_probes", lambda *_: [])  # this run writes nothing
     sound = write_sound(place / "récits 1" / "l'été 1.wav", samples=tones([(0, 3, 440)], 3))
@@ -129,14 +143,15 @@ def test_every_command_takes_them_moved_to_paths_with_spaces_and_accents(dataset
 
 
 def make_newer(path):
-    newer, count = re.subn(r'(format_version"?: )1', r"\g<1>2", path.read_text(encoding="utf-8"))
+    newer, count = re.subn(r'(format_version"?: )1', r"\g<1>9", path.read_text(encoding="utf-8"))
     assert count
     path.write_text(newer, encoding="utf-8")
 
 
 def assert_refused(capsys, *command):
     assert quasr(*command) == 1
-    assert "format version 2, and this quasr_hf reads up to 1. Upgrade quasr_hf." in capsys.readouterr().err, command
+    refusal = r"format version 9, and this quasr_hf reads up to \d. Upgrade quasr_hf."
+    assert re.search(refusal, capsys.readouterr().err), command
 
 
 @pytest.mark.parametrize("newer", ["corpus.yaml", "build-record.json"])

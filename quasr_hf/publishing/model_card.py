@@ -16,7 +16,7 @@ from quasr_hf.dataset.card import (
 UNNAMED_BASE = "base-model"  # stands for a base model that was a local folder
 EXPORT_FILE = "export.json"  # beside the card of an export, in place of run.json
 _CLOSED_NOTE = "**Do not pass this model on.** It may have memorised recordings that are closed or withdrawn."
-_NGRAM_NOTE = "These were measured with n-grams of the train transcripts, which are not shared. Expect more errors."
+_TEXTS_NOTE = "These were measured with models of the train transcripts, which are not shared. Expect more errors."
 
 _CALL = """```python
 import quasr_hf
@@ -37,7 +37,7 @@ def render_model_card(
         "`run.json` has the settings of training.",
     ]
     title, summary = repo_id.partition("/")[2], "A LoRA adapter for {base}"
-    note = _NGRAM_NOTE * (record["settings"].get("beams", 1) > 1 and record["settings"].get("character_targets", False))
+    note = _TEXTS_NOTE * (record["settings"].get("beams", 1) > 1 and record["settings"].get("character_targets", False))
     return render_card(
         record, metrics, languages, title=title, library_name="peft", summary=summary, use=use, results_note=note
     )

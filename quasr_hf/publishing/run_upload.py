@@ -63,7 +63,7 @@ def stage_run(
     return Upload(
         repo_type="model",
         staging=staging,
-        notes=_notes(inputs, base, has_ngrams=(run / TEXTS_FILE).is_file()),
+        notes=_notes(inputs, base, has_texts=(run / TEXTS_FILE).is_file()),
         local_paths=local_paths(run, inputs),
         own_words=[words for each in inputs for words in own_words(each.access)],
     )
@@ -144,19 +144,19 @@ def renamed(content: Any, names: Mapping[str, str]) -> Any:
     return names.get(content, content)
 
 
-def _notes(inputs: Sequence[TrainingInput], base: str, has_ngrams: bool) -> list[str]:
+def _notes(inputs: Sequence[TrainingInput], base: str, has_texts: bool) -> list[str]:
     unnamed = (
         "The base model was a folder on this machine, and does not go. Pass --base-model with its Hub id, or "
         f'else whoever loads this run needs a copy of it in a folder named "{UNNAMED_BASE}".'
     )
-    without_ngrams = (
-        f"{TEXTS_FILE} holds the train transcripts, and does not go. A downloaded copy decodes without their "
-        "n-grams, so it may make more errors than were measured."
+    without_texts = (
+        f"The train transcripts in {TEXTS_FILE} do not go, nor does the text model that was fitted on them. A "
+        "downloaded copy decodes without them, so it may make more errors than were measured."
     )
     return [
         unnamed if base == UNNAMED_BASE else f"Base model: {base}.",
         *(describe_permission(each.recorded["name"], each.access) for each in inputs),
         "No transcripts, predictions, figures by speaker or checkpoints go. Not hidden: the datasets' names, the "
         "archive's citations, which are owed as credit, and whatever the model has memorised, names included.",
-        *[without_ngrams] * has_ngrams,
+        *[without_texts] * has_texts,
     ]

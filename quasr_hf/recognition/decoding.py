@@ -9,7 +9,14 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from quasr_hf.processes import is_main_process, share_out
-from quasr_hf.recognition.opinions import CtcOpinion, DecoderOpinion, PatientOpinion, TextOpinion, padded_rows
+from quasr_hf.recognition.opinions import (
+    CtcOpinion,
+    DecoderOpinion,
+    PatientOpinion,
+    TextNetworkOpinion,
+    TextOpinion,
+    padded_rows,
+)
 from quasr_hf.recognition.search import Opinion, search
 from quasr_hf.whisper.features import FRAMES_PER_POSITION, FRAMES_PER_S, is_steady
 from quasr_hf.whisper.loading import Recogniser
@@ -19,7 +26,6 @@ from quasr_hf.whisper.store import FeatureStore
 
 # The audio's keys and values for one batch. A CPU does best with few; a GPU needs many to be kept busy.
 _BATCH_BYTES = {"cpu": 96 << 20, "cuda": 1 << 30}
-_CTC_WEIGHT = 0.3  # the decoder has the rest
 _SILENT_ABOVE = 0.3  # the CTC probability of an empty transcript
 _LOOP = re.compile(r"(.{1,80}?)\1{2,}.{0,80}$", re.DOTALL)
 
@@ -98,24 +104,28 @@ class _Listener:
     @torch.inference_mode()
     def decode(self, indices: list[int]) -> DecodedBatch:
         features = [self._features[index] for index in indices]
-        encoded, clips = self._encoder.hear(features, [self._recogniser.window(len(each)) for each in features])
+        guides, windows = self._recogniser.guides, [self._recogniser.window(len(each)) for each in features]
+        inner, encoded, clips = self._encoder.hear_with_layer(guides.ctc_layer, features, windows)
         audio = self._decoder.project_audio(encoded)
         codes, end = [self._codes[index] for index in indices], self._token_ids.index(self._speller.end_id)
         prefix = torch.tensor(list(map(self._speller.prefix, codes)), device=self._device)
 
         reading = self._decoder, audio, clips, prefix, self._beams, self._softmax
         decoder = DecoderOpinion(*reading) if self._ctc or self._beams == 1 else PatientOpinion(end, *reading)
-        opinions: list[tuple[float, Opinion]] = [(1 - _CTC_WEIGHT if self._ctc else 1, decoder)]
+        opinions: list[tuple[float, Opinion]] = [(1 - guides.weights.ctc if self._ctc else 1, decoder)]
         limits = list(map(self._token_limit, features))
         if self._ctc:
-            heard = self._ctc(encoded.split(clips.lengths))[:, : clips.longest].log_softmax(dim=2)
+            heard = self._ctc(inner.split(clips.lengths))[:, : clips.longest].log_softmax(dim=2)
             ctc = CtcOpinion(heard, padded_rows(clips)[1], self._beams, end)
-            opinions.append((_CTC_WEIGHT, ctc))
+            opinions.append((guides.weights.ctc, ctc))
             # The decoder never met a clip without words, and would outvote the head on one.
             silent = (ctc.next_scores()[:, 0, end].exp() > _SILENT_ABOVE).tolist()
             limits = [0 if quiet else limit for quiet, limit in zip(silent, limits, strict=True)]
         if all(code in self._text_models for code in codes):
             opinions.append((1, TextOpinion([self._text_models[code] for code in codes], self._beams, self._device)))
+            if guides.text_network:
+                spelling = TextNetworkOpinion(guides.text_network.to(self._device), codes, self._beams, end)
+                opinions.append((guides.weights.text_network, spelling))
 
         written = search(opinions, torch.tensor(limits, device=self._device), self._beams, end)
         hypotheses = [self._hypothesis(each, limit) for each, limit in zip(written, limits, strict=True)]

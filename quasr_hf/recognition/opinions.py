@@ -1,4 +1,4 @@
-"""The three opinions of a beam search on what comes next: the decoder's, the CTC head's and the texts'."""
+"""The opinions of a beam search on what comes next: the decoder's, the CTC head's and two from the texts."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,6 +12,7 @@ from quasr_hf.recognition.search import IMPOSSIBLE, inherit
 from quasr_hf.whisper.network import Attention, Decoder
 from quasr_hf.whisper.packing import Layout, attend_padded, send
 from quasr_hf.whisper.text_model import TextModel
+from quasr_hf.whisper.text_network import Memory, TextNetwork
 
 _LEAST_LOG = -40.0  # of a frame's probabilities, so that running totals keep their precision
 _END_MARGIN = 2.0
@@ -155,3 +156,23 @@ class TextOpinion:
     def keep(self, clips: Tensor) -> None:
         kept = clips.tolist()
         self._models, self._states = [self._models[n] for n in kept], [self._states[n] for n in kept]
+
+
+class TextNetworkOpinion:
+    def __init__(self, network: TextNetwork, codes: Sequence[str], beams: int, end: int) -> None:
+        self._network, self._languages = network, network.numbers_of(codes)[:, None].expand(-1, beams)
+        self._read(torch.full_like(self._languages, end), None)
+
+    def next_scores(self) -> Tensor:
+        return self._scores
+
+    def extend(self, parents: Tensor, tokens: Tensor) -> None:
+        hidden, cell = (inherit(part, parents).flatten(0, 1)[None] for part in self._memory)
+        self._read(tokens, (hidden, cell))
+
+    def keep(self, clips: Tensor) -> None:
+        self._languages, self._memory = self._languages[clips], [part[clips] for part in self._memory]
+
+    def _read(self, tokens: Tensor, memory: Memory | None) -> None:
+        scores, after = self._network(tokens.reshape(-1, 1), self._languages.flatten(), memory)
+        self._scores, *self._memory = (each.view(*tokens.shape, -1) for each in (scores, *after))

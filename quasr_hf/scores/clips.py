@@ -38,9 +38,7 @@ class Clips:
         ordered = [features[number] for number in order]
         frames, layout = pack_windows(ordered, [short_window(len(each)) for each in ordered], self.device)
         encoder = frozen_encoder(self.device)
-        hidden = encoder.embed(frames, layout)
-        for block in encoder.blocks[:_LAYERS]:
-            hidden = encoder.apply_block(block, hidden, layout)
+        hidden = encoder.apply_layers(slice(_LAYERS), encoder.embed(frames, layout), layout)
         by_clip = dict(zip(order, hidden.split(layout.lengths), strict=True))
         return [by_clip[n][: -(-len(each) // FRAMES_PER_POSITION)] for n, each in enumerate(features)]
 

@@ -1,4 +1,4 @@
-"""Text and word lists beyond the transcripts, for the n-grams that guide decoding."""
+"""Text and word lists beyond the transcripts, for the text models that guide decoding."""
 
 import logging
 import random

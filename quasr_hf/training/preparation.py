@@ -58,7 +58,7 @@ class Preparation:
         fit = partial(fitted_defaults, datasets, rows[TRAIN]) if preset == "default" else None
         recipe, settings = resolve_settings(preset, datasets, flags, fit)
         if further_text and not recipe.is_guided:
-            logger.warning("--text is not used: n-grams guide only a beam search over character targets.")
+            logger.warning("--text is not used: text guides only a beam search over character targets.")
         if Path(recipe.model).is_dir():
             recipe = replace(recipe, model=str(Path(recipe.model).resolve()))  # so the run loads from anywhere
         return cls(names, datasets, rows, preset, recipe, settings, further_text)

@@ -16,7 +16,7 @@ from quasr_hf.files import flush_to_disk, locked, unguarded, write_csv, write_js
 from quasr_hf.processes import on_main_process
 from quasr_hf.whisper.saved_files import read_object, reading, require_shape
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RUN_FILE = "run.json"  # written last: a folder that has it is whole
 METRICS_FILE, PREDICTIONS_FILE = "metrics.json", "predictions.csv"
 WEIGHTS_FILE, LOSSES_FILE = "weights.csv", "sample_losses.csv"

@@ -31,7 +31,7 @@ class Recipe:
     character_targets: bool = _option(True, "spell targets one character at a time, where they fit")
     restricted_softmax: bool = _option(True, "keep only the train targets' tokens and the 256 bytes")
     augment: bool = _option(True, "stretch and mask the features afresh each epoch")
-    beams: int = _option(8, "the width of the search, which a CTC head and n-grams guide; 1 is greedy decoding")
+    beams: int = _option(8, "the width of the search, which a CTC head and the texts guide; 1 is greedy decoding")
     fast: bool = _option(True, "use the fast step, which computes the same as the plain one")
     cuda_graphs: bool = _option(True, "on a GPU, replay the fast step as CUDA graphs")
     stand_in: str = _option("", "the Whisper language that stands for each of ours, as in llp=mi,erk=sw")

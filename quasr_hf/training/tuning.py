@@ -18,12 +18,12 @@ from quasr_hf.processes import on_main_process
 from quasr_hf.recognition.evaluation import Evaluation, evaluate_speech
 from quasr_hf.recognition.speech import Speech, read_speech
 from quasr_hf.training.callback import SampleLossCallback
+from quasr_hf.training.ctc_fitting import fit_ctc_head
 from quasr_hf.training.examples import Examples
-from quasr_hf.training.guides import fit_ctc_head
 from quasr_hf.training.settings import Recipe
 from quasr_hf.training.supervision import Supervisor, last_whole_checkpoint
+from quasr_hf.training.text_fitting import fit_text_network
 from quasr_hf.training.trainer import WeightedSeq2SeqTrainer
-from quasr_hf.whisper.guides import Guides
 from quasr_hf.whisper.hardware import precision_of
 from quasr_hf.whisper.loading import Recogniser, load_processor, load_whisper
 from quasr_hf.whisper.vocabulary import Speller, Vocabulary, assign_language_tokens
@@ -130,12 +130,13 @@ class Tuning:
         if not self.recipe.is_guided or not self.vocabulary.by_character:
             return recogniser
         heard, args = examples or self.examples(), trainer.args
-        ctc = on_main_process(lambda: fit_ctc_head(recogniser, heard, precision_of(args), args.seed))
+        guides = on_main_process(lambda: fit_ctc_head(recogniser, heard, precision_of(args), args.seed))
         rows = self.train.rows
         texts: dict[str, list[str]] = defaultdict(list)
         for language, own in (rows[~rows[MODEL_LABELLED]] if MODEL_LABELLED in rows else rows).groupby("language"):
             texts[self.language_tokens[language]] += [*own["text"], *self._further_text.get(language, ())]
-        return replace(recogniser, guides=Guides(ctc, dict(texts)))
+        network = on_main_process(lambda: fit_text_network(recogniser, texts, args.seed))
+        return replace(recogniser, guides=replace(guides, texts=dict(texts), text_network=network))
 
     def release(self, recogniser: Recogniser) -> None:
         """Take the adapter off the base model, which training left as it was."""

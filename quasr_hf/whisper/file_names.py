@@ -3,4 +3,5 @@
 ADAPTER_FILE, ADAPTER_CONFIG_FILE = "adapter_model.safetensors", "adapter_config.json"
 DECODING_FILE = "decoding.json"
 CTC_FILE = "ctc_head.safetensors"
-TEXTS_FILE = "ngram_texts.json"  # the train transcripts, so it is never uploaded
+# The train transcripts, and a network that could recite them. Neither is ever uploaded.
+TEXTS_FILE, TEXT_NETWORK_FILE = "ngram_texts.json", "text_network.safetensors"

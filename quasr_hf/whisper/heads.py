@@ -11,7 +11,6 @@ from torch.nn import functional
 from quasr_hf.whisper.packing import send
 
 _WIDTH, _KERNEL, _CONVOLUTIONS = 128, 5, 3
-_DROPOUT = 0.15
 _LENGTH_STEP = 16  # few distinct shapes, for each of which a CPU prepares its own kernels
 
 
@@ -32,8 +31,9 @@ class _Linear(nn.Module):
 class Heads(nn.Module):
     """Independent networks of one shape. Run as one, they cost a GPU no more than a single one."""
 
-    def __init__(self, heads: int, input_width: int, outputs: int) -> None:
+    def __init__(self, heads: int, input_width: int, outputs: int, dropout: float = 0.15) -> None:
         super().__init__()
+        self._dropout = dropout
         self.mean: Tensor = nn.Buffer(torch.zeros(input_width))
         self.scale: Tensor = nn.Buffer(torch.ones(input_width))
         self.input = _Linear(heads, input_width, _WIDTH)
@@ -66,7 +66,7 @@ class Heads(nn.Module):
         """The factor, with some of each clip's channels dropped in training."""
         if not self.training:
             return factor
-        return factor * functional.dropout(torch.ones_like(hidden[:, :1]), _DROPOUT)
+        return factor * functional.dropout(torch.ones_like(hidden[:, :1]), self._dropout)
 
 
 class _Neighbours(torch.autograd.Function):

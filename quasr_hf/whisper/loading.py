@@ -102,7 +102,8 @@ class Recogniser:
     @cached_property
     def text_models(self) -> dict[str, TextModel]:
         """By Whisper language code."""
-        return {code: TextModel(texts, self.speller, self.token_ids) for code, texts in self.guides.texts.items()}
+        texts, weights = self.guides.texts, self.guides.weights
+        return {code: TextModel(own, self.speller, self.token_ids, weights) for code, own in texts.items()}
 
     @property
     def speller(self) -> Speller:
@@ -126,7 +127,7 @@ class Recogniser:
         self.processor.save_pretrained(folder)
         self._generation_config().save_pretrained(folder)
         self.guides.save(folder)
-        settings = {"short_window": self.short_window, "beams": self.beams, "guides": self.guides.names}
+        settings = {"short_window": self.short_window, "beams": self.beams, **self.guides.settings}
         write_json(folder / DECODING_FILE, settings | asdict(self.vocabulary))
 
     def _generation_config(self) -> Any:
@@ -160,10 +161,10 @@ class Recogniser:
             settings = read_object(path)
             vocabulary = Vocabulary(**{each.name: settings[each.name] for each in fields(Vocabulary)})
             _check_vocabulary(vocabulary, speller)
-            is_short, beams, guided_by = settings["short_window"], settings["beams"], list(settings.get("guides", ()))
+            is_short, beams = settings["short_window"], settings["beams"]
             require(type(is_short) is bool, "short_window is not true or false")
             require(type(beams) is int and beams > 0, "beams is not a whole number of 1 or more")
-        guides = Guides.load(folder, guided_by, vocabulary, model.config.d_model)
+        guides = Guides.load(folder, settings, vocabulary, model.config)
         return cls(model, processor, vocabulary, is_short, beams, guides)
 
 

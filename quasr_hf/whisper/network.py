@@ -4,9 +4,10 @@ It reads the weights of a transformers model and computes the same function, wit
 between clips, fused projections and no module calls.
 """
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -60,8 +61,9 @@ class _Block:
         self.feed_norm = _norm(layer.final_layer_norm, dtype)
         self.fc1, self.fc2 = fuse([layer.fc1]), fuse([layer.fc2])
 
-    def project(self, hidden: Tensor) -> tuple[Tensor, ...]:
-        return self.qkv(self.attention_norm(hidden)).unflatten(1, (3, self.heads, -1)).unbind(1)
+    def project(self, hidden: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        query, key, value = self.qkv(self.attention_norm(hidden)).unflatten(1, (3, self.heads, -1)).unbind(1)
+        return query, key, value
 
     def feed_forward(self, hidden: Tensor) -> Tensor:
         return hidden + self.fc2(functional.gelu(self.fc1(self.feed_norm(hidden))))
@@ -86,15 +88,27 @@ class Encoder:
 
     def __call__(self, frames: Tensor, clips: Layout) -> Tensor:
         """[rows, width] from the clips' [2 * rows, mel_bins] log-mel frames."""
-        hidden = self.embed(frames, clips)
-        for block in self.blocks:
-            hidden = self.apply_block(block, hidden, clips)
-        return self.norm(hidden)
+        return self.norm(self.apply_layers(slice(None), self.embed(frames, clips), clips))
+
+    def up_to(self, layer: int) -> Self:
+        """The encoder as if this layer, counted from 1, were its last."""
+        lower = copy.copy(self)
+        lower.blocks = self.blocks[:layer]
+        return lower
 
     def hear(self, features: Sequence[Tensor], windows: Sequence[int]) -> tuple[Tensor, Layout]:
         """The packed states of clips that are each [frames, mel_bins] and heard in a window of their own."""
         frames, clips = pack_windows(features, windows, self.positions.device)
         return self(frames, clips), clips
+
+    def hear_with_layer(
+        self, layer: int | None, features: Sequence[Tensor], windows: Sequence[int]
+    ) -> tuple[Tensor, Tensor, Layout]:
+        """As `hear`, after the states that the encoder `up_to` this layer would give. None is the last."""
+        frames, clips = pack_windows(features, windows, self.positions.device)
+        layer = layer or len(self.blocks)
+        inner = self.apply_layers(slice(layer), self.embed(frames, clips), clips)
+        return self.norm(inner), self.norm(self.apply_layers(slice(layer, None), inner, clips)), clips
 
     @torch.no_grad()
     def hear_each(self, features: Any, windows: Sequence[int]) -> Iterator[tuple[int, Tensor]]:
@@ -118,11 +132,11 @@ class Encoder:
         hidden = self.conv2(torch.cat([odd.roll(1, 0) * continues, even, odd], dim=1))
         return hidden + self.positions[clips.positions]
 
-    @staticmethod
-    def apply_block(block: _Block, hidden: Tensor, clips: Layout) -> Tensor:
-        query, key, value = block.project(hidden)
-        attended = attend(query, key, value, clips, clips, causal=False)
-        return block.feed_forward(hidden + block.out(attended.flatten(1)))
+    def apply_layers(self, layers: slice, hidden: Tensor, clips: Layout) -> Tensor:
+        for block in self.blocks[layers]:
+            attended = attend(*block.project(hidden), clips, clips, causal=False)
+            hidden = block.feed_forward(hidden + block.out(attended.flatten(1)))
+        return hidden
 
 
 @dataclass(frozen=True)

@@ -3,17 +3,16 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
 from quasr_hf.whisper.lexicon import Lexicon, Word
 from quasr_hf.whisper.ngrams import NGrams
+from quasr_hf.whisper.search_weights import SearchWeights
 from quasr_hf.whisper.vocabulary import Speller
 
-_LONG_ORDER, _LONG_WEIGHT = 10, 0.7
-_SHORT_ORDER, _SHORT_WEIGHT = 3, 0.55
-_NEW_WORD_COST = 1.7  # where none is expected
+_LONG_ORDER, _SHORT_ORDER = 10, 3
 _CACHED_FLOATS = 1 << 22
 
 State = tuple[tuple[int, ...], Word | None]  # the last tokens, and the word being spelt
@@ -26,12 +25,12 @@ class TextModel:
     the short ones already (a low-order density ratio). A word that the texts lack has a cost as well.
     """
 
-    def __init__(self, texts: Sequence[str], speller: Speller, token_ids: Sequence[int]) -> None:
+    def __init__(
+        self, texts: Sequence[str], speller: Speller, token_ids: Sequence[int], weights: SearchWeights
+    ) -> None:
+        self._weights = weights
         places = {token: place for place, token in enumerate(token_ids)}
-        self._size = len(places)
-
-        def spelt(text: str) -> Word:
-            return tuple(places[token] for token in speller.spell(text, True) if token in places)
+        self._size, spelt = len(places), partial(speller.spell_among, places=places)
 
         spellings = [(*spelt(text), places[speller.end_id]) for text in texts]
         self._long, self._short = (NGrams(spellings, self._size, order) for order in (_LONG_ORDER, _SHORT_ORDER))
@@ -42,7 +41,7 @@ class TextModel:
         words = [word for text in set(texts) for word in text.translate(blanked).split()]
         forms = {form for word in set(words) for form in (word, word.lower(), word.capitalize())}
         self._lexicon = Lexicon(map(spelt, forms), separators.keys())
-        self._new_word_cost = _NEW_WORD_COST * (1 - _expected_share_of_new(words))
+        self._new_word_score = weights.new_word * (1 - _expected_share_of_new(words))
 
         self.start: State = self._long.start, ()
         self._by_context = lru_cache(_CACHED_FLOATS // self._size)(self._context_scores)
@@ -58,13 +57,13 @@ class TextModel:
 
     def _context_scores(self, context: tuple[int, ...]) -> np.ndarray:
         long, short = self._long.probabilities(context), self._short.probabilities(context[1 - _SHORT_ORDER :])
-        return _LONG_WEIGHT * np.log(long) - _SHORT_WEIGHT * np.log(short)
+        return self._weights.long_ngrams * np.log(long) + self._weights.short_ngrams * np.log(short)
 
     def _word_scores(self, word: Word | None) -> np.ndarray:
         """A new word pays once, at the token which shows that it is new."""
         scores = np.zeros(self._size, np.float32)
         if word is not None:
-            scores -= self._new_word_cost
+            scores += self._new_word_score
             scores[self._lexicon.keeping_known(word)] = 0
         return scores
 

@@ -92,6 +92,10 @@ class Speller:
             return [token for character in text for token in self._spell_character(character)]
         return self._spell_piece(text)
 
+    def spell_among(self, text: str, places: Mapping[int, int]) -> tuple[int, ...]:
+        """By character, as places in a restricted softmax. A token that it lacks is left out."""
+        return tuple(places[token] for token in self.spell(text, True) if token in places)
+
     def fits_decoder(self, text: str) -> bool:
         return len(self._spell_piece(text)) <= self.room
 

@@ -10,7 +10,7 @@ from quasr_hf.dataset.folder import open_dataset
 from quasr_hf.files import write_json
 from quasr_hf.publishing.push import push
 from quasr_hf.training.run_folder import finish, read_run
-from quasr_hf.whisper.file_names import CTC_FILE, TEXTS_FILE
+from quasr_hf.whisper.file_names import CTC_FILE, TEXT_NETWORK_FILE, TEXTS_FILE
 from tests.corpora import build, write_catalogue, write_clips, write_sound, write_story, write_text
 from tests.publishing.mock_hub import TOKEN
 
@@ -245,10 +245,12 @@ def test_speakers_figures_and_a_rubric_stay_at_home(hub, run):
     assert json.loads(hub.repos[STORED].files["metrics.json"])["baseline"]["test"]["wer_interval"] == [38.5, 44.0]
 
 
-def test_the_ctc_head_goes_and_the_text_for_ngrams_does_not(hub, run, caplog):
+def test_the_ctc_head_goes_and_the_texts_and_their_network_do_not(hub, run, caplog):
     caplog.set_level("INFO", "quasr_hf")
-    shutil.copyfile(run / "adapter_model.safetensors", run / CTC_FILE)
+    for name in (CTC_FILE, TEXT_NETWORK_FILE):
+        shutil.copyfile(run / "adapter_model.safetensors", run / name)
     write_json(run / TEXTS_FILE, {"sw": ["wuzzlo"]})
     push(run, REPO)
     assert CTC_FILE in hub.repos[STORED].files and not hub.leaked("wuzzlo")
-    assert "decodes without their n-grams" in caplog.text
+    assert TEXT_NETWORK_FILE not in hub.repos[STORED].files
+    assert "decodes without them" in caplog.text

@@ -10,7 +10,9 @@ from quasr_hf.whisper.features import fill_window
 from quasr_hf.whisper.guides import Guides
 from quasr_hf.whisper.heads import Heads
 from quasr_hf.whisper.loading import Recogniser, load_whisper
+from quasr_hf.whisper.search_weights import SearchWeights
 from quasr_hf.whisper.store import FeatureStore
+from quasr_hf.whisper.text_network import TextNetwork
 from quasr_hf.whisper.vocabulary import Vocabulary
 from tests.miniature import DEVICES, save_whisper, with_lora
 
@@ -74,19 +76,29 @@ def test_silence_hiss_and_hum_give_no_words(folder):
     assert swelling.text
 
 
-def guided(folder, device, ctc=None, texts=None):
-    guides = Guides(ctc, texts or {})
-    return replace(recogniser(folder, device, short_window=True), beams=4, guides=guides)
+def guided(folder, device, **guides):
+    return replace(recogniser(folder, device, short_window=True), beams=4, guides=Guides(**guides))
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_a_saved_guided_search_does_not_depend_on_the_batch(folder, features, device, tmp_path, monkeypatch):
+def test_every_guide_counts_and_a_saved_search_does_not_depend_on_the_batch(
+    folder, features, device, tmp_path, monkeypatch
+):
     torch.manual_seed(0)
-    width = load_whisper(folder).config.d_model
-    original = guided(folder, device, Heads(1, width, len(LETTERS_AND_END)).eval(), {"mi": ["abc:de", "hgf"]})
-    arguments = features, ["erk"] * len(features), torch.float32
+    width, network = load_whisper(folder).config.d_model, TextNetwork(len(LETTERS_AND_END), ["mi"]).eval()
+    network.output.weight.data *= 50  # or it would have no opinion
+    guides = {
+        "ctc": Heads(1, width, len(LETTERS_AND_END)).eval(),
+        "ctc_layer": 1,
+        "texts": {"mi": ["abc:de", "hgf"]},
+        "text_network": network,
+        "weights": SearchWeights(ctc=0.6),
+    }
+    original, arguments = guided(folder, device, **guides), (features, ["erk"] * len(features), torch.float32)
     together = decode(original, *arguments)
-    assert together != decode(replace(original, guides=Guides()), *arguments)
+    for left_out in guides:
+        rest = {name: guide for name, guide in guides.items() if name != left_out}
+        assert decode(guided(folder, device, **rest), *arguments) != together, left_out
     original.save(tmp_path)
     loaded = Recogniser.load(tmp_path)
     loaded.model.to(device)
@@ -104,7 +116,7 @@ def test_a_search_that_repeats_itself_keeps_one_turn_of_the_loop(folder, feature
 def test_a_clip_in_which_the_ctc_head_hears_nothing_has_no_words(folder, features):
     deaf = Heads(1, load_whisper(folder).config.d_model, len(LETTERS_AND_END)).eval()
     deaf.output.bias.data[..., -1] = 30
-    hypotheses = decode(guided(folder, "cpu", deaf), features, ["erk"] * len(features), torch.float32)
+    hypotheses = decode(guided(folder, "cpu", ctc=deaf), features, ["erk"] * len(features), torch.float32)
     assert {each.text for each in hypotheses} == {""}
 
 

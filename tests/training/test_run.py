@@ -71,7 +71,7 @@ def test_the_command_writes_a_whole_run_for_two_languages(corpora, miniature_whi
     test = pd.read_csv(folder / "predictions.csv", keep_default_na=False).query("split == 'test'")
     assert metrics["test"]["wer"] == pytest.approx(100 * jiwer.wer(list(test["reference"]), list(test["hypothesis"])))
     record = json.loads((folder / "run.json").read_text())
-    assert (record["format_version"], record["trained_on"]["languages"]) == (1, {"erk": "sw", "llp": "mi"})
+    assert (record["format_version"], record["trained_on"]["languages"]) == (2, {"erk": "sw", "llp": "mi"})
 
     moved = folder.rename(tmp_path / "moved")
     assert main(["evaluate", str(moved), "--dataset", *datasets, "--json"]) == 0

@@ -12,15 +12,16 @@ from quasr_hf.whisper.loading import Recogniser, load_processor, load_whisper
 from tests.stored_examples import copy_of_run
 
 ADAPTER, CTC, TEXTS = "adapter_model.safetensors", "ctc_head.safetensors", "ngram_texts.json"
+TEXT_NETWORK = "text_network.safetensors"
 NEEDED = [
-    *(ADAPTER, CTC, "adapter_config.json", "decoding.json"),
+    *(ADAPTER, CTC, TEXT_NETWORK, "adapter_config.json", "decoding.json"),
     *("tokenizer.json", "tokenizer_config.json", "processor_config.json"),
 ]
 
 
 @pytest.fixture
 def run(tmp_path, miniature_whisper):
-    return copy_of_run(tmp_path / "run", miniature_whisper)
+    return copy_of_run(tmp_path / "run", miniature_whisper, version=2)
 
 
 def change(path, **entries):
@@ -54,6 +55,10 @@ def test_a_file_that_is_cut_short_is_named(run, name):
         ("decoding.json", {"token_ids": [1, 50257, 10**6]}),
         ("decoding.json", {"language_tokens": {"erk": "no such"}}),
         ("decoding.json", {"usual_clip_s": float("nan")}),
+        ("decoding.json", {"ctc_layer": 3}),
+        ("decoding.json", {"ctc_layer": "2"}),
+        ("decoding.json", {"search_weights": {"ctc": "0.4"}}),
+        ("decoding.json", {"search_weights": {"new_word": float("inf")}}),
         ("adapter_config.json", {"r": 10**9}),
         (TEXTS, {"sw": "not a list"}),
     ],
@@ -63,7 +68,7 @@ def test_an_impossible_setting_is_named(run, name, entries):
     assert_named(run, name)
 
 
-@pytest.mark.parametrize("name", [ADAPTER, CTC])
+@pytest.mark.parametrize("name", [ADAPTER, CTC, TEXT_NETWORK])
 def test_missing_or_spoilt_weights_are_not_passed_over(run, name):
     first, *rest = ((key, tensor.clone()) for key, tensor in load_file(run / name).items())
     for weights in (rest, [(first[0], first[1] * torch.nan), *rest]):
@@ -72,7 +77,8 @@ def test_missing_or_spoilt_weights_are_not_passed_over(run, name):
 
 
 def test_a_run_without_its_texts_says_so_and_loads(run, caplog):
-    (run / TEXTS).unlink()
+    for name in (TEXTS, TEXT_NETWORK):
+        (run / name).unlink()
     assert Recogniser.load(run).guides.names == ["ctc"]
     assert TEXTS in caplog.text
 

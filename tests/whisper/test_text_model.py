@@ -4,13 +4,15 @@ import pytest
 from quasr_hf.whisper.lexicon import Lexicon
 from quasr_hf.whisper.loading import load_processor, load_whisper
 from quasr_hf.whisper.ngrams import NGrams
+from quasr_hf.whisper.search_weights import SearchWeights
 from quasr_hf.whisper.text_model import TextModel
 from quasr_hf.whisper.vocabulary import Speller
 from tests.miniature import save_whisper
 
 GAP = 9
 STORY = ["Nafsan p̃ata, naot.", "naot nafsan p̃ata", "naot kano"]  # one word in eight is seen just once
-COST = 1.7 * 7 / 8
+WEIGHTS = SearchWeights(long_ngrams=0.9, short_ngrams=-0.3, new_word=-1.2)
+COST = 1.2 * 7 / 8
 
 
 @pytest.fixture(scope="module")
@@ -26,11 +28,11 @@ def paid_for_words(speller, texts, text):
     def spelt(text):
         return [token_ids.index(token) for token in (*speller.spell(text, True), speller.end_id)]
 
-    model, total = TextModel(texts, speller, token_ids), 0
+    model, total = TextModel(texts, speller, token_ids, WEIGHTS), 0
     state = model.start
     for token in spelt(text):
         total, state = total + model.scores(state)[token], model.after(state, token)
-    for order, weight in ((10, 0.7), (3, -0.55)):
+    for order, weight in ((10, 0.9), (3, -0.3)):
         ngrams = NGrams(list(map(spelt, texts)), len(token_ids), order)
         tokens = (*ngrams.start, *spelt(text))
         for place in range(order - 1, len(tokens)):
