@@ -161,6 +161,7 @@ class TextOpinion:
 class TextNetworkOpinion:
     def __init__(self, network: TextNetwork, codes: Sequence[str], beams: int, end: int) -> None:
         self._network, self._languages = network, network.numbers_of(codes)[:, None].expand(-1, beams)
+        self._memory: list[Tensor]
         self._read(torch.full_like(self._languages, end), None)
 
     def next_scores(self) -> Tensor:
