@@ -11,6 +11,11 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("HF_UPDATE_DOWNLOAD_COUNTS", "0")
 
+# Behind a mirror this timeout may be set to years, and httpcore2 2.19 cannot connect with one of over 24 days.
+_DAY_S = 86_400
+if (_timeout := os.environ.get("HF_HUB_ETAG_TIMEOUT", "")).isdecimal() and int(_timeout) > _DAY_S:
+    os.environ["HF_HUB_ETAG_TIMEOUT"] = str(_DAY_S)
+
 # Resolved on first use, so that importing the package loads no torch.
 _HOMES = {
     "QuasrError": "errors",

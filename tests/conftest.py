@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+import quasr_hf  # noqa: F401 - it adjusts settings that the Hub client reads as it loads
+
 # Set before `datasets` is imported: its cache would otherwise serve rows from an earlier test run.
 _CACHE = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
 os.environ["HF_DATASETS_CACHE"] = _CACHE.name

@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 
+import pytest
 from huggingface_hub import get_session
 
 from quasr_hf import train
@@ -36,3 +37,10 @@ def test_telemetry_is_off_unless_the_user_asks_for_it():
     show = f"import os, quasr_hf; print(*map(os.environ.get, {names}))"
     printed = subprocess.check_output([sys.executable, "-c", show], cwd=ROOT, env=environment, text=True)
     assert printed.split() == ["1", "0", "0"]
+
+
+@pytest.mark.parametrize(("given", "used"), [("1500000000", 86_400), ("30", 30)])
+def test_a_timeout_that_the_hub_client_could_not_connect_with_is_shortened(given, used):
+    show = "import quasr_hf, huggingface_hub.constants as hub; print(hub.HF_HUB_ETAG_TIMEOUT)"
+    environment = os.environ | {"HF_HUB_ETAG_TIMEOUT": given}
+    assert int(subprocess.check_output([sys.executable, "-c", show], cwd=ROOT, env=environment)) == used
