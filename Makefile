@@ -1,11 +1,11 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 .PHONY: install demo test lint
 
 install: .venv/installed
 
-.venv/installed: setup.cfg
+.venv/installed: setup.cfg .python-version
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable ".[dev]"
 	touch $@

@@ -16,8 +16,9 @@ _INSTALL = """\
 speakers, the community and the archive's access conditions allow it. The demo holds no one's voice. Clear the
 outputs before you pass this notebook on, since they show transcripts and speakers' names.
 
-Choose a GPU in the notebook's settings. Make a zip of the `quasr_hf` folder that holds `setup.cfg`, under that name
-and without any `.venv`, datasets or runs. Upload it as `quasr_hf.zip` in the file panel. Then run each cell in turn.
+Choose a GPU and Python 3.14 in the notebook's settings. Make a zip of the `quasr_hf` folder that holds `setup.cfg`,
+under that name and without any `.venv`, datasets or runs. Upload it as `quasr_hf.zip` in the file panel. Then run each
+cell in turn.
 
 ```sh
 python -m zipfile -e quasr_hf.zip .

@@ -20,7 +20,9 @@ _FORMULA = re.compile(r"'* *[-=+@\t\r]")
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # safetensors and tokenizers give the system's words, datasets its own, and torch.save only what its stream did.
 _NO_ROOM_WORDS = re.compile(
-    "|".join([*map(os.strerror, _NO_ROOM), "ot enough (disk )?space", "file write failed", "unexpected pos "])
+    "|".join(
+        [*map(os.strerror, _NO_ROOM), "ot enough (disk )?space", "file write failed|unexpected pos |iostream error"]
+    )
 )
 
 

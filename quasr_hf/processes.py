@@ -5,12 +5,9 @@ import os
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from quasr_hf.errors import QuasrError
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # The others wait while the main process reads a corpus. By default NCCL would end the job after ten minutes.
 _LONGEST_WAIT = timedelta(days=1)
@@ -44,7 +41,7 @@ def own_device() -> Any:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
-def share_out(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def share_out[Item, Result](work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`work` on every item, each in one of the processes. All get every result, in order, or the error."""
     if not _launched_with_others():
         return [work(item) for item in items]
@@ -62,6 +59,6 @@ def share_out(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Res
     return [results[n] for n in range(len(items))]
 
 
-def on_main_process(work: Callable[[], Result]) -> Result:
+def on_main_process[Result](work: Callable[[], Result]) -> Result:
     """Do something once, such as writing a file, while the other processes wait for its result."""
     return share_out(lambda _: work(), [None])[0]

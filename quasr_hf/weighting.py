@@ -78,7 +78,7 @@ def learnability(epoch_losses: ArrayLike) -> float:
 
 def utility(reliabilities: ArrayLike, learnabilities: ArrayLike) -> np.ndarray:
     """U (eq. 9): R * C."""
-    return np.multiply(reliabilities, learnabilities)
+    return np.asarray(reliabilities) * np.asarray(learnabilities)
 
 
 def sample_weights(utilities: ArrayLike) -> np.ndarray:

@@ -30,7 +30,7 @@ def _seconds(clip: np.ndarray) -> np.ndarray:
 
 
 def voices(clip: np.ndarray, random: Random, others: Sequence[np.ndarray], count: int) -> np.ndarray:
-    chosen = [others[number] for number in random.integers(len(others), size=count)]
+    chosen = [others[number] for number in random.integers(len(others), size=count).tolist()]
     return np.sum([np.resize(np.roll(v, random.integers(len(v))), len(clip)) / v.std() for v in chosen], axis=0)
 
 

@@ -64,7 +64,7 @@ def in_a_room(clip: np.ndarray, random: np.random.Generator) -> np.ndarray:
 
 
 def spoken(sentences: Sequence[str], random: np.random.Generator) -> Iterator[tuple[str, str, np.ndarray]]:
-    for number in random.permutation(len(sentences)):
+    for number in random.permutation(len(sentences)).tolist():
         speaker = str(random.choice(list(SPEAKERS)))
         clip = synthesise(sentences[number], *SPEAKERS[speaker], random)
         if SHORTEST_S <= len(clip) / SAMPLE_RATE <= LONGEST_S:

@@ -141,7 +141,7 @@ def test_quick_blocks_run_and_give_the_values_in_their_comments(code, unscored_c
     for expression, comment in re.findall(r"^([^=\n]+)  # (.*)", code, re.MULTILINE):
         try:
             promised = ast.literal_eval(comment)
-        except (SyntaxError, ValueError):
+        except SyntaxError, ValueError:
             continue  # prose
         assert eval(expression, names) == promised
 

@@ -22,8 +22,8 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - { libraries: oldest, python: "3.11", targets: test }
-          - { libraries: newest, python: "3.13", targets: test lint }
+          - { libraries: oldest, python: "3.14", targets: test }
+          - { libraries: newest, python: "3.14", targets: test lint }
     env:
       HF_HOME: /tmp/huggingface
       PIP_NO_CACHE_DIR: "1" # a second copy of PyTorch would fill the runner's disk

@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
-from typing import TypeVar
 from urllib.parse import unquote
 
 from quasr_hf.corpus.catalogue import item_in_name
@@ -17,7 +16,6 @@ from quasr_hf.corpus.source import Source, is_medium
 from quasr_hf.recording import MEDIA_SUFFIXES, VIDEO_SUFFIXES
 
 BY_LINK, BY_NAME, BY_PATH = "by its link", "by its base name", "by its path"
-_Key = TypeVar("_Key")
 _ADVICE = 'Name its recording under "pair" in corpus.yaml.'
 
 
@@ -181,7 +179,7 @@ class Media:
         return None
 
 
-def _index(pairs: Iterable[tuple[_Key, Path]]) -> dict[_Key, list[Path]]:
+def _index[Key](pairs: Iterable[tuple[Key, Path]]) -> dict[Key, list[Path]]:
     index = defaultdict(list)
     for name, path in pairs:
         index[name].append(path)

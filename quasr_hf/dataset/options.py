@@ -43,7 +43,7 @@ class BuildOptions:
     def given(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if value is not None}
 
-    def remembering(self, last: Mapping[str, Any], settings: CorpusSettings, folder: Path) -> "BuildOptions":
+    def remembering(self, last: Mapping[str, Any], settings: CorpusSettings, folder: Path) -> BuildOptions:
         """These flags over those of the last build, which are in `last` as `as_memory` left them.
 
         A new --source starts a new command. A key edited in corpus.yaml since then beats the old flag.

@@ -38,7 +38,7 @@ class Description:
         return json.loads(json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}))
 
     @classmethod
-    def from_json(cls, content: Mapping[str, Any]) -> "Description":
+    def from_json(cls, content: Mapping[str, Any]) -> Description:
         require_known_format(content["format_version"], FORMAT_VERSION)
         known = {entry.name: content[entry.name] for entry in fields(cls) if entry.name in content}
         for name, kind in (("orthography", Orthography), ("access", AccessSettings)):

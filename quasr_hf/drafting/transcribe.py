@@ -106,7 +106,7 @@ def _draft_groups(groups: Sequence[Sequence[Task]], drafter: Drafter, record: Re
 
 
 def _draft_group(
-    group: Sequence[Task], drafter: Drafter, progress: "_Progress", outcome: Outcome
+    group: Sequence[Task], drafter: Drafter, progress: _Progress, outcome: Outcome
 ) -> dict[Task, list[Line]]:
     """The lines of each task that could be read to its end."""
     lines: dict[Task, list[Line]] = {}

@@ -34,8 +34,8 @@ def evaluate_speech(
     hypotheses = decode(recogniser, speech.features, rows["language"].tolist(), dtype, greedy=greedy)
     predictions = rows[[ID, "language"]].assign(
         speaker=names_in(rows, "speaker"),
-        reference=list(map(normalise, rows["text"], rows["orthography"])),
-        hypothesis=list(map(normalise, [each.text for each in hypotheses], rows["orthography"])),
+        reference=list(map(normalise, rows["text"], rows["orthography"], strict=True)),
+        hypothesis=list(map(normalise, [each.text for each in hypotheses], rows["orthography"], strict=True)),
         looped=[each.looped for each in hypotheses],
     )
     shared = {} if trained_on is None else {"also_in_train": also_in_train(rows, trained_on)}

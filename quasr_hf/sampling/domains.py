@@ -39,13 +39,13 @@ def tilt(
 
 
 @register_sampler(DOMAIN, "Each domain's share of the train hours.")
-def proportional(context: "Context", params: Params, rng: np.random.Generator) -> Shares:
+def proportional(context: Context, params: Params, rng: np.random.Generator) -> Shares:
     durations = context.train.groupby("domain")["duration"].sum()
     return (durations / durations.sum()).to_dict()
 
 
 @register_sampler(DOMAIN, "The same share for every domain.")
-def equal(context: "Context", params: Params, rng: np.random.Generator) -> Shares:
+def equal(context: Context, params: Params, rng: np.random.Generator) -> Shares:
     return dict.fromkeys(context.domains, 1 / len(context.domains))
 
 
@@ -56,7 +56,7 @@ def equal(context: "Context", params: Params, rng: np.random.Generator) -> Share
     params=_TILT,
     requires=["cur_losses", "ref_losses"],
 )
-def doremi(context: "Context", params: Params, rng: np.random.Generator) -> Shares:
+def doremi(context: Context, params: Params, rng: np.random.Generator) -> Shares:
     """DoReMi (arXiv 2305.10429), on the live run. Tokens count by their utterance's weight, as in training."""
     scores = {}
     for domain, ids in context.domains.items():
@@ -76,7 +76,7 @@ def doremi(context: "Context", params: Params, rng: np.random.Generator) -> Shar
     params={**_TILT, "score": ("cer", "wer", "dev_loss", "unit_error_rate"), "direction": ("hard", "easy")},
     requires=["dev_metrics"],
 )
-def exp_reweight(context: "Context", params: Params, rng: np.random.Generator) -> Shares:
+def exp_reweight(context: Context, params: Params, rng: np.random.Generator) -> Shares:
     """Exponentiated-gradient reweighting (after arXiv 2104.01493), of domains."""
     measured = context.dev_metrics[params["score"]]
     measured = measured[np.isfinite(measured) & measured.index.isin(context.domains)]
@@ -94,7 +94,7 @@ def exp_reweight(context: "Context", params: Params, rng: np.random.Generator) -
     params=_TILT,
     requires=["gradients"],
 )
-def doge(context: "Context", params: Params, rng: np.random.Generator) -> Shares:
+def doge(context: Context, params: Params, rng: np.random.Generator) -> Shares:
     """DoGE (arXiv 2310.15393), divided by the target's norm too, which makes the score scale-free."""
     if few := [domain for domain, ids in context.targets.items() if len(ids) < _FEW_DEV_UTTERANCES]:
         logger.warning(

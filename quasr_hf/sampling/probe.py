@@ -103,7 +103,7 @@ class Probe:
             tally.add(heard, measure(heard.logits(self.snapshot.decoder), heard.batch.labels))
         return tally.by_row()
 
-    def remember_losses(self, tally: "TokenTally") -> None:
+    def remember_losses(self, tally: TokenTally) -> None:
         self._losses |= tally.by_row()
 
     def hear(self, rows: Sequence[int]) -> Iterator[Heard]:

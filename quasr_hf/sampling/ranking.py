@@ -14,4 +14,4 @@ def best_first(scores: ArrayLike) -> np.ndarray:
 
 def drawn(ids: Sequence[str], most: int, rng: np.random.Generator) -> list[str]:
     """Up to `most` of the ids, in a random order."""
-    return [ids[place] for place in rng.permutation(len(ids))[:most]]
+    return [ids[place] for place in rng.permutation(len(ids))[:most].tolist()]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.metadata import entry_points
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -23,8 +23,7 @@ _LONGEST_DESCRIPTION = 300
 
 Value = str | float | bool
 Params = Mapping[str, Any]
-SamplerFunction = Callable[["Context", Params, np.random.Generator], Mapping[str, Any]]
-Function = TypeVar("Function", bound=SamplerFunction)
+type SamplerFunction = Callable[[Context, Params, np.random.Generator], Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -91,7 +90,7 @@ class Sampler:
 _SAMPLERS: dict[str, Sampler] = {}
 
 
-def register_sampler(
+def register_sampler[Function: SamplerFunction](
     stage: str,
     description: str,
     *,

@@ -16,7 +16,7 @@ Masks = dict[str, np.ndarray]  # by id: True for a text token that is kept
 
 
 @register_sampler(TOKEN, "Keeps every token.")
-def all_tokens(context: "Context", params: Params, rng: np.random.Generator) -> Masks:
+def all_tokens(context: Context, params: Params, rng: np.random.Generator) -> Masks:
     counts = context.train["tokens"].to_dict()
     return {each: np.ones(counts[each], dtype=bool) for ids in context.selected.values() for each in ids}
 
@@ -31,7 +31,7 @@ def all_tokens(context: "Context", params: Params, rng: np.random.Generator) -> 
     },
     requires=["cur_losses"],
 )
-def rho1(context: "Context", params: Params, rng: np.random.Generator) -> Masks:
+def rho1(context: Context, params: Params, rng: np.random.Generator) -> Masks:
     """RHO-1 (arXiv 2404.07965), ranked over each domain's selection."""
     score = {"excess": context.excess_losses, "loss": context.cur_losses, "entropy": context.cur_entropies}
     masks: Masks = {}
@@ -53,7 +53,7 @@ def rho1(context: "Context", params: Params, rng: np.random.Generator) -> Masks:
         "drop_ratio": Parameter((0.1, 0.02, 0.05, 0.2), (0.0, 1.0)),
     },
 )
-def toss(context: "Context", params: Params, rng: np.random.Generator) -> Masks:
+def toss(context: Context, params: Params, rng: np.random.Generator) -> Masks:
     """TOSS (arXiv 2603.01185), with reliable and unreliable transcripts for its useful and harmful data."""
     masks: Masks = {}
     for ids in context.selected.values():

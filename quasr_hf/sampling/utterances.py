@@ -18,7 +18,7 @@ _SHORTEST_LIST = 64
 
 
 @register_sampler(SAMPLE, "A random order.")
-def random(context: "Context", params: Params, rng: np.random.Generator) -> Rankings:
+def random(context: Context, params: Params, rng: np.random.Generator) -> Rankings:
     return {domain: drawn(ids, len(ids), rng) for domain, ids in context.domains.items()}
 
 
@@ -29,7 +29,7 @@ def random(context: "Context", params: Params, rng: np.random.Generator) -> Rank
     params={"gradient": ("adam", "plain"), "dev_examples": Parameter((32, 16, 64), (1, 10_000))},
     requires=["gradients"],
 )
-def less(context: "Context", params: Params, rng: np.random.Generator) -> Rankings:
+def less(context: Context, params: Params, rng: np.random.Generator) -> Rankings:
     """LESS (arXiv 2402.04333), with the current model alone and no projection."""
     scores = context.memory.setdefault("less", np.zeros(len(context.train)))
 
@@ -58,7 +58,7 @@ def less(context: "Context", params: Params, rng: np.random.Generator) -> Rankin
     params={"max_order": (3, 1, 2)},
     requires=["rubric"],
 )
-def pe_dstb(context: "Context", params: Params, rng: np.random.Generator) -> Rankings:
+def pe_dstb(context: Context, params: Params, rng: np.random.Generator) -> Rankings:
     """The phone error distribution (arXiv 2610.36538), as a greedy cover of the wrong n-grams."""
     grams, rankings = context.ngrams, {}
     targets = grams.error_shares(context.rubric, params["max_order"])

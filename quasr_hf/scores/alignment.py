@@ -137,4 +137,4 @@ def force_align(emission: np.ndarray, labels: Sequence[int]) -> list[Span]:
     ends = np.append(starts[1:], len(path))
     means = np.add.reduceat(probabilities, starts) / (ends - starts)
     spoken = path[starts] != BLANK
-    return list(map(Span, starts[spoken].tolist(), ends[spoken].tolist(), means[spoken].tolist()))
+    return list(map(Span, starts[spoken].tolist(), ends[spoken].tolist(), means[spoken].tolist(), strict=True))

@@ -42,7 +42,7 @@ def audio_cut_short(own: Pair, other: Pair, random: Random) -> Pair:
 
 def words_missing(own: Pair, other: Pair, random: Random) -> Pair:
     count = _some(own.words, random)
-    first = random.choice([0, len(own.words) - count, int(random.integers(len(own.words) - count + 1))])
+    first = int(random.choice([0, len(own.words) - count, random.integers(len(own.words) - count + 1)]))
     return Pair(own.emission, [*own.words[:first], *own.words[first + count :]])
 
 

@@ -130,7 +130,7 @@ def _all_rows(prepared: Preparation) -> pd.DataFrame:
 
 
 def _statistics(language: str, rows: pd.DataFrame) -> dict[str, Any]:
-    words = [word for text in map(normalise, rows["text"], rows["orthography"]) for word in text.split()]
+    words = [word for text in map(normalise, rows["text"], rows["orthography"], strict=True) for word in text.split()]
     speakers = {name for cell in names_in(rows, "speaker") for name in cell.split(SPEAKER_JOINER) if name}
     seconds = float(rows["duration"].sum()) if "duration" in rows else 0
     return {

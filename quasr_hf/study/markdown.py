@@ -190,7 +190,7 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     lines = [[plain_within_line(str(cell)) for cell in line] for line in (header, *rows)]
     widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
-    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths, strict=True))} |" for line in lines)
 
 
 def _spread(mean: float, deviation: float) -> str:

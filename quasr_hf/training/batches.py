@@ -53,7 +53,7 @@ class PackedBatch:
 
     @classmethod
     def of(cls, clips: Sequence[Tensor], windows: Sequence[int], tokens: Tensor, labels: Tensor) -> Self:
-        order = np.argsort(windows, kind="stable")
+        order = sorted(range(len(windows)), key=windows.__getitem__)
         ends = ((labels.numpy() != IGNORED) * np.arange(1, labels.shape[1] + 1)).max(axis=1, initial=1)
         # Texts that share a window are padded alike, so that one product serves their attention.
         alike = np.equal.outer(windows, windows)

@@ -52,8 +52,8 @@ def obstacle_to_fast_step(model: Any, args: Any) -> str | None:
         return "several GPUs need a process each: start with accelerate launch"
     if args.deepspeed or args.fsdp or args.torch_compile:
         return "DeepSpeed, FSDP or torch.compile is in use"
-    if args.gradient_checkpointing or getattr(args, "activation_checkpointing", False):
-        return "gradient checkpointing is on"
+    if args.activation_checkpointing:
+        return "activation checkpointing is on"
     if not args.optim.value.startswith(("adamw_torch", "sgd")) or args.optim.value.endswith("bit"):
         return f"it needs torch's AdamW or SGD, not {args.optim.value}"
     if args.neftune_noise_alpha or any(getattr(model.config, name) for name in (*_NOISE, "apply_spec_augment")):

@@ -82,8 +82,12 @@ def _known_as(recipe: Recipe, datasets: Sequence[OpenedDataset], rows: pd.DataFr
         )
         untuned = Recogniser(model, processor, vocabulary, short_window=False)
         heard = decode(untuned, speech.features, [language] * len(speech.rows), compute_dtype(device))
-        references = map(normalise, speech.rows["text"], speech.rows["orthography"])
-        pairs = zip(references, map(normalise, (each.text for each in heard), speech.rows["orthography"]), strict=True)
+        references = map(normalise, speech.rows["text"], speech.rows["orthography"], strict=True)
+        pairs = zip(
+            references,
+            map(normalise, (each.text for each in heard), speech.rows["orthography"], strict=True),
+            strict=True,
+        )
         # Medians, since some transcripts are wrong and some clips make the untuned model loop.
         wer, cer = np.median([(jiwer.wer(*pair), jiwer.cer(*pair)) for pair in pairs], axis=0)
         logger.debug("Untuned, as %s, the median WER on %s is %.2f and CER %.2f.", codes[language], language, wer, cer)

@@ -26,7 +26,7 @@ class _Shape(NamedTuple):
     audio_rows: int
     text_rows: int
 
-    def holds(self, needed: "_Shape") -> bool:
+    def holds(self, needed: _Shape) -> bool:
         """The filler is a sequence too, and may be no longer than the longest."""
         return (
             self[:3] == needed[:3]

@@ -114,7 +114,7 @@ class Preparation:
             "preset": self.preset,
             "settings": self._learning,
             "baseline_key": short_hash(json.dumps(self.request, sort_keys=True)),
-            "datasets": list(map(_describe, self.names, self.datasets)),
+            "datasets": list(map(_describe, self.names, self.datasets, strict=True)),
             "versions": {"quasr_hf": __version__, **{library: version(library) for library in _LIBRARIES}},
         }
 

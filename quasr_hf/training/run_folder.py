@@ -133,7 +133,7 @@ def find_baseline(folder: Path, key: str) -> Path | None:
     for candidate in (folder / BASELINE_FOLDER, *beside):
         try:
             record = read_run(candidate)
-        except (QuasrError, OSError):
+        except QuasrError, OSError:
             continue
         whole = all((candidate / name).is_file() for name in (LOSSES_FILE, METRICS_FILE))
         if whole and record["variant"] == "baseline" and record.get("baseline_key") == key:
@@ -179,7 +179,7 @@ def _claim(folder: Path, request: Mapping[str, Any], locks: ExitStack) -> Path:
 def _request_of(folder: Path) -> dict[str, Any] | None:
     try:
         return dict(json.loads((folder / _REQUEST_FILE).read_bytes()))
-    except (OSError, ValueError, TypeError):
+    except OSError, ValueError, TypeError:
         return None
 
 

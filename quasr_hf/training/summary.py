@@ -42,7 +42,9 @@ def results_table(models: Mapping[str, Mapping[str, Any]]) -> str:
         notes.append(_describe_overlap(last, splits[-1]))
     notes.append(f"Brackets hold 95% bootstrap intervals over utterances. Normalisation: {NORMALISATION}.")
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    table = ["  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]) for name, *cells in lines]
+    table = [
+        "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:], strict=True)]) for name, *cells in lines
+    ]
     return "\n".join([*table, *(textwrap.fill(note, _NOTE_WIDTH) for note in notes)])
 
 

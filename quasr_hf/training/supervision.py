@@ -95,7 +95,7 @@ def _is_whole(checkpoint: Path) -> bool:
         if not (checkpoint / ADAPTER_FILE).is_file() or any(checkpoint.glob("*/adapter_*")):
             return False
         return json.loads((checkpoint / _WHOLE_FILE).read_bytes()).items() <= _sizes(checkpoint).items()
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return False
 
 
@@ -117,6 +117,6 @@ def advising_on_memory(args: Any) -> Iterator[None]:
         raise QuasrError(
             f"The {'GPU' if args.device.type == 'cuda' else 'machine'} ran out of memory. These give the same "
             f"training in less: --per_device_train_batch_size {smaller} --gradient_accumulation_steps "
-            f"{accumulation * batch // smaller}. If that is not enough, add --gradient_checkpointing, "
+            f"{accumulation * batch // smaller}. If that is not enough, add --activation_checkpointing, "
             "or choose a smaller --model."
         ) from error

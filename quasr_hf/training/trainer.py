@@ -66,7 +66,6 @@ class WeightedSeq2SeqTrainer(Seq2SeqTrainer):
         super().__init__(model, _as_seq2seq_arguments(args, fast), *stock_arguments, **stock_keywords)
         if self.compute_loss_func is not None:
             raise QuasrError("This trainer's loss is eq. 11, so it takes no compute_loss_func. Remove it.")
-        self.model_accepts_loss_kwargs = True  # what older transformers read in place of loss_is_scaled_for_ga
         self.unweighted, self.cuda_graphs = unweighted, cuda_graphs
         self.fast = fast and self._fast_step_applies()
         self.short_window = (fast if short_window is None else short_window) and self._window_can_be_cut()
@@ -283,7 +282,7 @@ class WeightedSeq2SeqTrainer(Seq2SeqTrainer):
             own = {key: value[rows] for key, value in inputs.items()}
             own["input_features"] = own["input_features"][..., : max(own_windows)]
             syncing = nullcontext() if rows is parts[-1] else self.accelerator.no_sync(model)
-            # Around the backward pass too, in which gradient checkpointing repeats the forward one.
+            # Around the backward pass too, in which activation checkpointing repeats the forward one.
             with syncing, limited_to_windows(self.model, own_windows):
                 loss += super().training_step(model, own, weighted_tokens)
             losses[rows] = self._utterance_losses

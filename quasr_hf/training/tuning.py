@@ -83,9 +83,9 @@ class Tuning:
         args: Any,
         examples: Examples,
         callbacks: Sequence[Any] = (),
-        kind: type["RunTrainer"] | None = None,
+        kind: type[RunTrainer] | None = None,
         **options: Any,
-    ) -> "RunTrainer":
+    ) -> RunTrainer:
         """A trainer for a fresh adapter, with any further options of its kind. `release` it before the next."""
         set_seed(args.seed)  # a baseline and its weighted run start from the same adapter
         model = get_peft_model(self._base, lora_config(self.recipe))
@@ -124,7 +124,7 @@ class Tuning:
         trainer.train(checkpoint)
         return self.finish(trainer, self.examples(weights) if weights else examples), log.losses
 
-    def finish(self, trainer: "RunTrainer", examples: Examples | None = None) -> Recogniser:
+    def finish(self, trainer: RunTrainer, examples: Examples | None = None) -> Recogniser:
         """The trained model, with what guides its beam search. That trusts each example by its weight."""
         recogniser = replace(trainer.recogniser, beams=self.recipe.beams)
         if not self.recipe.is_guided or not self.vocabulary.by_character:
@@ -141,7 +141,6 @@ class Tuning:
     def release(self, recogniser: Recogniser) -> None:
         """Take the adapter off the base model, which training left as it was."""
         self._base = recogniser.model.unload()
-        vars(self._base).pop("peft_config", None)  # PEFT 0.18 leaves it, and then warns of a second adapter
 
     def evaluate(self, recogniser: Recogniser, args: Any) -> dict[str, Evaluation]:
         dtype = precision_of(args)

@@ -41,7 +41,7 @@ class Vocabulary:
     @classmethod
     def fit(
         cls,
-        speller: "Speller",
+        speller: Speller,
         texts: Sequence[str],
         durations_s: Sequence[float] | np.ndarray,
         language_tokens: dict[str, str],

@@ -109,8 +109,8 @@ def test_the_filler_that_rounds_a_batch_up_for_a_cuda_graph_changes_nothing():
     assert filled.labels[-5:].tolist() == [-100] * 5
 
 
-def test_gradient_checkpointing_keeps_the_short_window(tmp_path):
-    checkpointed = movement(tmp_path, "cpu", changes={"gradient_checkpointing": True}, short_window=True)
+def test_activation_checkpointing_keeps_the_short_window(tmp_path):
+    checkpointed = movement(tmp_path, "cpu", changes={"activation_checkpointing": True}, short_window=True)
     assert relative_error(checkpointed[0], movement(tmp_path, "cpu", short_window=True)[0]) < 1e-4
 
 

@@ -103,7 +103,7 @@ def test_a_baseline_is_reused_only_with_the_same_data_settings_and_seed(run, cap
 
 
 def test_the_default_is_one_run_weighted_by_trust(demo_folder, demo_splits, miniature_whisper, tmp_path):
-    finished = train(demo_folder, output_dir=tmp_path / "run", model=miniature_whisper, max_steps=2, **QUICK)
+    finished = train(demo_folder, output_dir=tmp_path / "run", model=miniature_whisper, max_steps=2, beams=1, **QUICK)
     weights, trust = pd.read_csv(finished.folder / "weights.csv"), np.array(demo_splits["train"]["trust"])
     assert weights["reliability"][trust > 0.99].min() > 0.99
     assert weights["reliability"][trust < 0.01].max() < 0.51

@@ -92,7 +92,7 @@ def _demo_clips() -> list[np.ndarray]:
 
 
 def _warn_of_window(language: str, usual: Sequence[str], at_30_s: Sequence[str]) -> None:
-    change = sum(map(Levenshtein.distance, usual, at_30_s)) / max(1, sum(map(len, usual)))
+    change = sum(map(Levenshtein.distance, usual, at_30_s, strict=True)) / max(1, sum(map(len, usual)))
     if change > _MOST_WINDOW_CHANGE:
         logger.warning(
             "Stock runtimes pad each clip to 30 s, which changes %.0f%% of the characters that this run writes for "

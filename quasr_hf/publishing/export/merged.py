@@ -32,8 +32,9 @@ from transformers.pipelines.audio_utils import ffmpeg_read
 torch.set_num_threads(os.cpu_count())  # importing silero_vad sets it to 1
 recognise = pipeline("automatic-speech-recognition", {model!r})
 audio = ffmpeg_read(Path("recording.wav").read_bytes(), 16000).copy()
+detector = load_silero_vad(onnx=True)
 pieces = get_speech_timestamps(
-    audio, load_silero_vad(), max_speech_duration_s={piece_s}, min_silence_duration_ms=300, speech_pad_ms=200
+    audio, detector, max_speech_duration_s={piece_s}, min_silence_duration_ms=300, speech_pad_ms=200
 )
 results = recognise((audio[piece["start"] : piece["end"]] for piece in pieces), batch_size=8{language})
 for piece, result in zip(pieces, results):
@@ -67,7 +68,7 @@ RUNTIME = Runtime(
     most_tokens=444,
     save=_save,
     load=_load,
-    needs="`pip install transformers torch silero-vad`, and FFmpeg to read files",
+    needs="`pip install transformers torch silero-vad onnxruntime`, and FFmpeg to read files",
     greedy_argument="num_beams=1",
     clip_call=_CLIP_CALL,
     recording_call=_RECORDING_CALL,

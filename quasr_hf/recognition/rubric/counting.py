@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from os.path import commonprefix
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from quasr_hf.recognition.rubric.alignment import align_units, align_words
 from quasr_hf.recognition.rubric.graphemes import Units, letters_of
@@ -14,11 +14,9 @@ ORDERS = (1, 2, 3)
 _SHORTEST_STEM, _LONGEST_AFFIX = 3, 3  # letters
 _ADDED = "+"
 
-Key = TypeVar("Key")
-
 
 @dataclass(frozen=True)
-class Tally(Generic[Key]):
+class Tally[Key]:
     """How often each thing went wrong, and how often the references hold it."""
 
     errors: Counter[Key] = field(default_factory=Counter)

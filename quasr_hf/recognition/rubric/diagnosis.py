@@ -40,7 +40,7 @@ class Rubric:
     ) -> None:
         rows = train_rows.reindex(columns=["language", "text", "orthography"]).reset_index(drop=True)
         orthographies = [each if isinstance(each, Orthography) else PLAIN for each in rows["orthography"]]
-        self._rows = rows.assign(text=list(map(normalise, rows["text"], orthographies)))
+        self._rows = rows.assign(text=list(map(normalise, rows["text"], orthographies, strict=True)))
         self._orthography = Orthography("".join({each.letters for each in orthographies}))
         self._multigraphs = {normalise(each, self._orthography) for each in multigraphs}
         self._function_words = {normalise(each, self._orthography) for each in function_words} - {""}
@@ -77,12 +77,12 @@ class Rubric:
             words=count_word_errors(texts, language.function_words) if language.spaced else None,
         )
 
-    def _fit(self, code: str, texts: Sequence[str]) -> "_Language":
+    def _fit(self, code: str, texts: Sequence[str]) -> _Language:
         size = min(len(texts), _SAMPLED_TEXTS)
         sample = [texts[n * len(texts) // size] for n in range(size)]
         return _Language(Voice.of(code, sample), has_word_spaces(sample), self._function_words or _commonest(texts))
 
-    def _units(self, language: "_Language", texts: Sequence[str]) -> list[Units]:
+    def _units(self, language: _Language, texts: Sequence[str]) -> list[Units]:
         if language.voice:
             return language.voice.phones(texts)
         return [graphemes_of(text, self._orthography, self._multigraphs) for text in texts]

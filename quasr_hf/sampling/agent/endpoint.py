@@ -92,7 +92,7 @@ class Endpoint:
         body = self._post({"model": self._model, "messages": messages, "temperature": 0, **options})
         try:
             content = json.loads(body)["choices"][0]["message"]["content"]
-        except (ValueError, LookupError, TypeError, RecursionError):
+        except ValueError, LookupError, TypeError, RecursionError:
             raise _Refused("its answer is not a chat completion") from None
         if not isinstance(content, str):
             raise FailedAttempt("its answer holds no text")
