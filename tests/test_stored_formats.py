@@ -100,7 +100,10 @@ def test_the_build_record_of_version_1_places_every_row(dataset):
 
 @pytest.mark.parametrize(
     ("version", "ctc_layer", "search_weights", "text_tensors"),
-    [(1, None, SearchWeights(0.3, 0, 0.7, -0.55, -1.7), 0), (2, 2, SearchWeights(0.4, 0.4, 0.5, -0.7, -2), 8)],
+    [
+        (1, None, SearchWeights(0.3, 0, 0.7, -0.55, -1.7, 0.3), 0),
+        (2, 2, SearchWeights(0.4, 0.4, 0.5, -0.7, -2, 0.3), 8),
+    ],
 )
 def test_run_of_each_version(run, ctc_layer, search_weights, text_tensors):
     recogniser = Recogniser.load(run)

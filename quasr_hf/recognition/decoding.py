@@ -112,16 +112,18 @@ class _Listener:
 
         reading = self._decoder, audio, clips, prefix, self._beams, self._softmax
         decoder = DecoderOpinion(*reading) if self._ctc or self._beams == 1 else PatientOpinion(end, *reading)
-        opinions: list[tuple[float, Opinion]] = [(1 - guides.weights.ctc if self._ctc else 1, decoder)]
+        has_texts = all(code in self._text_models for code in codes)
+        ctc_weight = guides.weights.ctc if has_texts else guides.weights.ctc_without_texts
+        opinions: list[tuple[float, Opinion]] = [(1 - ctc_weight if self._ctc else 1, decoder)]
         limits = list(map(self._token_limit, features))
         if self._ctc:
             heard = self._ctc(inner.split(clips.lengths))[:, : clips.longest].log_softmax(dim=2)
             ctc = CtcOpinion(heard, padded_rows(clips)[1], self._beams, end)
-            opinions.append((guides.weights.ctc, ctc))
+            opinions.append((ctc_weight, ctc))
             # The decoder never met a clip without words, and would outvote the head on one.
             silent = (ctc.next_scores()[:, 0, end].exp() > _SILENT_ABOVE).tolist()
             limits = [0 if quiet else limit for quiet, limit in zip(silent, limits, strict=True)]
-        if all(code in self._text_models for code in codes):
+        if has_texts:
             opinions.append((1, TextOpinion([self._text_models[code] for code in codes], self._beams, self._device)))
             if guides.text_network:
                 spelling = TextNetworkOpinion(guides.text_network.to(self._device), codes, self._beams, end)

@@ -23,7 +23,11 @@ logger = logging.getLogger(__name__)
 _FORMAT_1: dict[str, Any] = {
     "guides": [],
     "ctc_layer": None,
-    "search_weights": {"ctc": 0.3, "text_network": 0, "long_ngrams": 0.7, "short_ngrams": -0.55, "new_word": -1.7},
+    "search_weights": asdict(
+        SearchWeights(
+            ctc=0.3, text_network=0, long_ngrams=0.7, short_ngrams=-0.55, new_word=-1.7, ctc_without_texts=0.3
+        )
+    ),
 }
 
 

@@ -10,3 +10,4 @@ class SearchWeights:
     long_ngrams: float = 0.5
     short_ngrams: float = -0.7
     new_word: float = -2.0  # where none is expected
+    ctc_without_texts: float = 0.3  # as in a run from the Hub

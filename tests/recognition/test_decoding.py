@@ -106,6 +106,21 @@ def test_every_guide_counts_and_a_saved_search_does_not_depend_on_the_batch(
     assert decode(loaded, *arguments) == together
 
 
+@pytest.mark.parametrize(("texts", "expected"), [({"mi": ["abc"]}, [0.25, 0.75, 1]), ({}, [0.875, 0.125])])
+def test_the_ctc_head_has_another_weight_without_the_texts(folder, features, monkeypatch, texts, expected):
+    given = []
+
+    def search(opinions, limits, *_):
+        given.append([weight for weight, _ in opinions])
+        return [[]] * len(limits)
+
+    monkeypatch.setattr("quasr_hf.recognition.decoding.search", search)
+    head = Heads(1, load_whisper(folder).config.d_model, len(LETTERS_AND_END)).eval()
+    weights = SearchWeights(ctc=0.75, ctc_without_texts=0.125)
+    decode(guided(folder, "cpu", ctc=head, texts=texts, weights=weights), features, ["erk"] * 9, torch.float32)
+    assert given == [expected]
+
+
 def test_a_search_that_repeats_itself_keeps_one_turn_of_the_loop(folder, features, monkeypatch):
     looping = [4, *[1, 2, 3] * 20]  # "dabcabc..."
     monkeypatch.setattr("quasr_hf.recognition.decoding.search", lambda _, limits, *__: [looping] * len(limits))
