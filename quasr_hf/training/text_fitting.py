@@ -15,7 +15,7 @@ from quasr_hf.whisper.text_network import TextNetwork
 
 _BATCH, _EPOCHS, _PEAK_RATE, _WEIGHT_DECAY = 32, 18, 8e-3, 0.2
 _LEAST_STEPS_PER_EPOCH = 16
-_MOST_TOKENS = 3_000_000  # read in all, so that a book of further text takes a minute and not an hour
+_MOST_TOKENS = 3_000_000  # read in all, so that a book of further text takes minutes and not an hour
 _UNSEEN_COUNT = 0.01
 _LONGEST = 256  # a paragraph is read in pieces of so many tokens
 
